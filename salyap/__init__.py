@@ -1,0 +1,3 @@
+"""salyap"""
+from salyap.inputs import InputError
+from salyap.system import System

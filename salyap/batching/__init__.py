@@ -1,0 +1,1 @@
+"""Cutting work into tiles, and running them on every core or device."""

@@ -1,0 +1,44 @@
+"""Compiled functions that several threads share."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+# XLA leaves AVX-512 unused by default, and the loops here run twice as fast with it.
+_FAST = {"xla_cpu_prefer_vector_width": 512}
+
+
+class Kernel:
+    """`jax.jit` for a function called from the top level, never inside another transformation.
+
+    Threads that meet new shapes together wait for one compilation.
+    """
+
+    def __init__(self, function: Callable[..., Any], static: tuple[str, ...] = ()) -> None:
+        self.function = function
+        self._static = static
+        self._compiled: set[Any] = set()
+        self._lock = threading.Lock()
+
+    @functools.cached_property
+    def jitted(self) -> Any:
+        return jax.jit(self.function, static_argnames=self._static, compiler_options=_FAST)
+
+    def __call__(self, *arrays: Any, **static: Any) -> Any:
+        leaves, structure = jax.tree.flatten(arrays)
+        shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
+        signature = hash((structure, shapes, *static.items()))
+        if signature in self._compiled:
+            return self.jitted(*arrays, **static)
+        with self._lock:
+            result = self.jitted(*arrays, **static)
+            self._compiled.add(signature)
+        return result
+
+
+def kernel(*static: str) -> Callable[[Callable[..., Any]], Kernel]:
+    """Make a `Kernel`. Arrays are passed by position, and the `static` arguments by keyword."""
+    return lambda function: Kernel(function, static)

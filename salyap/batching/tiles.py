@@ -1,0 +1,92 @@
+"""Spread tiles of lanes over the cores of a CPU or over devices."""
+
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+WIDE_TILE_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where tiles run. A CPU wants narrow ones that stay in its cache, a GPU a few wide ones."""
+
+    devices: tuple[Any, ...]
+    workers: int
+    wide: bool
+
+    def tile_width(self, lanes: int, narrow: int, bytes_per_lane: int) -> int:
+        """`narrow` on a CPU. On a GPU, a power of two that shares out the lanes and fits."""
+        if not self.wide:
+            return narrow
+        share = -(-lanes // len(self.devices))
+        fits = max(WIDE_TILE_BYTES // bytes_per_lane, 1)
+        return max(narrow, min(1 << (share - 1).bit_length(), 1 << (fits.bit_length() - 1)))
+
+
+def local_hardware() -> Hardware:
+    """All local devices, or the one chosen with `jax.default_device`."""
+    chosen = jax.default_device.value
+    if chosen is None or isinstance(chosen, str):
+        devices = tuple(jax.local_devices(backend=chosen))
+    else:
+        devices = (chosen,)
+    if devices[0].platform != "cpu":
+        return Hardware(devices, len(devices), wide=True)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return Hardware(devices, max(cores or 1, len(devices)), wide=False)
+
+
+def in_parallel(work: Callable[[T], R], items: Iterable[T], hardware: Hardware) -> Iterator[R]:
+    """`work(item)` for each item, in order, each on one of the devices.
+
+    Few items are in flight at once, so memory stays flat and Ctrl-C soon takes effect.
+    """
+
+    def on_device(item: T, device: Any) -> R:
+        with jax.default_device(device):
+            return work(item)
+
+    placed = zip(items, itertools.cycle(hardware.devices))
+    first = list(itertools.islice(placed, 2))
+    if len(first) < 2:
+        yield from itertools.starmap(on_device, first)
+        return
+    pool = ThreadPoolExecutor(hardware.workers)
+    pending: deque[Future[R]] = deque()
+    try:
+        for item, device in itertools.chain(first, placed):
+            pending.append(pool.submit(on_device, item, device))
+            if len(pending) > 4 * hardware.workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def map_tiles(
+    work: Callable[..., Any], *arrays: np.ndarray, width: int, hardware: Hardware | None = None
+) -> Any:
+    """Apply `work` to the rows of `arrays`, `width` at a time, and join the rows of its results.
+
+    The last tile is filled with copies of its last row, so that one shape is ever compiled.
+    """
+    count = len(arrays[0])
+
+    def one_tile(start: int) -> Any:
+        rows = np.minimum(np.arange(start, start + width), count - 1)
+        return jax.tree.map(np.asarray, work(*(array[rows] for array in arrays)))
+
+    tiles = in_parallel(one_tile, range(0, count, width), hardware or local_hardware())
+    return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *tiles)

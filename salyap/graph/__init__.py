@@ -1,0 +1,1 @@
+"""Functions as flat graphs: reading them from jaxprs, running them, and asking about them."""

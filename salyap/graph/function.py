@@ -1,0 +1,71 @@
+"""A captured function: its structure apart from its numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+import numpy as np
+
+from salyap.graph.evaluate import evaluate
+from salyap.graph.ir import Graph
+from salyap.graph.read import read
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Function:
+    """A pytree whose leaves are the function's constants: changing them compiles nothing.
+
+    The graph's inputs are `constants`, then the arguments. Every node depends on an argument.
+    """
+
+    graph: Graph = field(metadata={"static": True})
+    constants: tuple[Any, ...]
+
+    def __call__(self, *arguments: Any) -> Any:
+        outputs = evaluate(self.graph, [*self.constants, *arguments])
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    @property
+    def argument_slots(self) -> tuple[int, ...]:
+        return self.graph.inputs[len(self.constants) :]
+
+    @property
+    def has_reverse_mode(self) -> bool:
+        return all(node.op != "while" for _, node in self.graph.walk())
+
+
+def freeze(function: Callable[..., Any], *examples: Any) -> Function:
+    """Capture `function`, which takes arrays like `examples`, with copies of all that it reads."""
+    graph, constants, _ = read(function, *examples)
+    return fold(graph, constants)
+
+
+def fold(graph: Graph, known: Sequence[Any]) -> Function:
+    """Fix the graph's first inputs at `known`, and compute all that depends on them alone."""
+    arguments = graph.inputs[len(known) :]
+    varying = graph.downstream(arguments)
+    used = [
+        slot
+        for node in graph.nodes
+        if node.outputs[0] in varying
+        for position, slot in enumerate(node.inputs)
+        # A literal exponent stays in the graph, where XLA turns the power into products.
+        if not (node.op == "pow" and position == 1 and slot in graph.literals)
+    ]
+    fixed = [
+        slot
+        for slot in dict.fromkeys([*used, *graph.outputs])
+        if slot not in varying and (slot not in graph.literals or graph.types[slot].is_float)
+    ]
+    values = evaluate(graph.between(graph.inputs[: len(known)], fixed), known)
+    constants = tuple(
+        value if _is_key(value) else np.array(value, graph.types[slot].dtype)
+        for slot, value in zip(fixed, values, strict=True)
+    )
+    return Function(graph.between([*fixed, *arguments], graph.outputs), constants)
+
+
+def _is_key(value: Any) -> bool:
+    return jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key)

@@ -1,0 +1,128 @@
+"""A flat form of jaxprs that compares by structure and pickles."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive, primitives
+
+
+class Type(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: Any
+
+    @property
+    def is_float(self) -> bool:
+        return jax.dtypes.issubdtype(self.dtype, np.floating)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One operation. Inputs and outputs are slots: indices into the graph's `types`.
+
+    `op` names a JAX primitive, or, where `primitive` is None, one of `evaluate.COMPOSITES`.
+    """
+
+    op: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    params: Mapping[str, Any]
+    primitive: Primitive | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # JAX looks up a primitive's rules by identity, so a copy of one is useless.
+        named = self.primitive is not None
+        return _restore_node, (self.op, self.inputs, self.outputs, self.params, named)
+
+
+def _restore_node(op: str, inputs: Any, outputs: Any, params: Any, named: bool) -> Node:
+    known = {
+        value.name: value
+        for module in (jax.lax, jax.lax.linalg, primitives)
+        for value in vars(module).values()
+        if isinstance(value, Primitive)
+    }
+    return Node(op, inputs, outputs, params, known[op] if named else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Nodes in order of evaluation. Two graphs are equal when they compute alike."""
+
+    nodes: tuple[Node, ...]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    literals: Mapping[int, np.ndarray]
+    types: tuple[Type, ...]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the structure and the literals, the same in every process."""
+        parts = (
+            [(n.op, n.inputs, n.outputs, _describe(n.params)) for n in self.nodes],
+            self.inputs,
+            self.outputs,
+            [(slot, _describe(value)) for slot, value in self.literals.items()],
+            [(shape, str(dtype)) for shape, dtype in self.types],
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Graph) and self.fingerprint == other.fingerprint
+
+    def __repr__(self) -> str:
+        return f"Graph({len(self.nodes)} nodes)"
+
+    def walk(self) -> Iterator[tuple["Graph", Node]]:
+        """Every node with the graph that holds it, those in the bodies of loops too."""
+        for node in self.nodes:
+            yield self, node
+            for value in node.params.values():
+                if isinstance(value, Graph):
+                    yield from value.walk()
+
+    def downstream(self, slots: Iterable[int]) -> set[int]:
+        """`slots` and all that depends on them."""
+        reached = set(slots)
+        for node in self.nodes:
+            if not reached.isdisjoint(node.inputs):
+                reached.update(node.outputs)
+        return reached
+
+    def between(self, inputs: Sequence[int], outputs: Sequence[int]) -> "Graph":
+        """The part that computes `outputs` from `inputs`, with nothing unused."""
+        given, needed, nodes = set(inputs), set(outputs), []
+        for node in reversed(self.nodes):
+            if any(slot in needed and slot not in given for slot in node.outputs):
+                needed.update(node.inputs)
+                nodes.append(node)
+        literals = {s: v for s, v in self.literals.items() if s in needed and s not in given}
+        return replace(
+            self,
+            nodes=tuple(reversed(nodes)),
+            inputs=tuple(inputs),
+            outputs=tuple(outputs),
+            literals=literals,
+        )
+
+
+def _describe(value: Any) -> Any:
+    """`value` in a form whose repr leaves nothing out."""
+    if isinstance(value, Graph):
+        return value.fingerprint
+    if isinstance(value, Mapping):
+        return [(key, _describe(value[key])) for key in sorted(value)]
+    if isinstance(value, tuple | list):
+        return [_describe(item) for item in value]
+    if isinstance(value, np.ndarray | jax.Array):
+        return str(value.dtype), value.shape, np.asarray(value).tobytes()
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        return str(value), _describe(list(getattr(value, "consts", ())))
+    return repr(value)

@@ -1,0 +1,130 @@
+"""`vmap` over the last axis that keeps it last, and writes small sums out term by term.
+
+`jax.vmap` moves the batch axis to the front at most operations, and leaves small matrix products
+to a library call. Either breaks a fused, vectorised loop over the lanes into several slow ones.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from salyap.graph.evaluate import apply, interpret
+from salyap.graph.ir import Node
+from salyap.graph.kinds import ELEMENTWISE
+from salyap.graph.read import read
+
+MAX_WRITTEN_TERMS = 16
+
+_REDUCTIONS = {
+    "reduce_sum": jnp.add,
+    "reduce_prod": jnp.multiply,
+    "reduce_max": jnp.maximum,
+    "reduce_min": jnp.minimum,
+    "reduce_and": jnp.bitwise_and,
+    "reduce_or": jnp.bitwise_or,
+}
+
+
+def lanewise(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Like `jax.vmap(function, in_axes=-1, out_axes=-1)`, but for custom derivative rules."""
+
+    def mapped(*arguments: Any) -> Any:
+        leaves = jax.tree.leaves(arguments)
+        lanes = leaves[0].shape[-1]
+        examples = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape[:-1], a.dtype), arguments)
+        graph, constants, result = read(function, *examples)
+        varying = graph.downstream(graph.inputs[len(constants) :])
+
+        def rule(node: Node, operands: list[Any]) -> Sequence[Any]:
+            if node.outputs[0] not in varying:
+                return apply(node, operands)
+            wide = [slot in varying for slot in node.inputs]
+            shape = (*graph.types[node.outputs[0]].shape, lanes)
+            output = _on_last_axis(node, operands, wide, shape)
+            if output is not None:
+                return [output]
+            axes = [-1 if is_wide else None for is_wide in wide]
+            return jax.vmap(functools.partial(apply, node), (axes,), out_axes=-1)(operands)
+
+        outputs = [
+            value if slot in varying else _widen(value, (*graph.types[slot].shape, lanes))
+            for slot, value in zip(
+                graph.outputs, interpret(graph, [*constants, *leaves], rule), strict=True
+            )
+        ]
+        return jax.tree.unflatten(jax.tree.structure(result), outputs)
+
+    return mapped
+
+
+def _widen(value: Any, shape: tuple[int, ...]) -> jax.Array:
+    return jnp.broadcast_to(jnp.asarray(value)[..., None], shape)
+
+
+def _on_last_axis(
+    node: Node, operands: list[Any], wide: list[bool], shape: tuple[int, ...]
+) -> jax.Array | None:
+    """The node's output, or None where `vmap` does as well."""
+    op, params, first = node.op, node.params, operands[0]
+    if op in ELEMENTWISE:
+        spread = [
+            jnp.broadcast_to(x, shape) if w else _widen(x, shape)
+            for x, w in zip(operands, wide, strict=True)
+        ]
+        return apply(node, spread)[0]
+    if op == "broadcast_in_dim":
+        return lax.broadcast_in_dim(first, shape, (*params["broadcast_dimensions"], len(shape) - 1))
+    if op == "squeeze" or (op == "reshape" and params["dimensions"] is None):
+        return first.reshape(shape)
+    if op == "transpose":
+        return first.transpose(*params["permutation"], len(shape) - 1)
+    if op in ("concatenate", "stack"):
+        parts = [
+            x if w else _widen(x, (*jnp.shape(x), shape[-1]))
+            for x, w in zip(operands, wide, strict=True)
+        ]
+        if op == "stack":
+            return jnp.stack(parts, params["axis"])
+        return jnp.concatenate(parts, params["dimension"])
+    if op in _REDUCTIONS:
+        terms = _terms(first, params["axes"])
+        return functools.reduce(_REDUCTIONS[op], terms) if terms else None
+    if op == "dot_general":
+        left, right = (x if w else x[..., None] for x, w in zip(operands, wide, strict=True))
+        return _written_product(left, right, params, shape)
+    return None
+
+
+def _terms(array: Any, axes: Sequence[int]) -> list[jax.Array]:
+    """The slices of `array` along `axes`, or none if they are too many to write out."""
+    count = math.prod(array.shape[axis] for axis in axes)
+    if not 0 < count <= MAX_WRITTEN_TERMS:
+        return []
+    moved = jnp.moveaxis(array, axes, range(len(axes)))
+    stacked = moved.reshape(count, *moved.shape[len(axes) :])
+    return [lax.index_in_dim(stacked, i, keepdims=False) for i in range(count)]
+
+
+def _written_product(left: Any, right: Any, params: Any, shape: tuple[int, ...]) -> Any:
+    (left_sum, right_sum), (left_batch, right_batch) = params["dimension_numbers"]
+
+    def arranged(array: Any, summed: Any, batch: Any) -> list[jax.Array]:
+        leading = (*summed, *batch)
+        return _terms(jnp.moveaxis(array, leading, range(len(leading))), range(len(summed)))
+
+    lefts, rights = arranged(left, left_sum, left_batch), arranged(right, right_sum, right_batch)
+    if not lefts or not jnp.issubdtype(left.dtype, jnp.floating):
+        return None
+    # The result's axes are the batch, the rest of left, the rest of right, and the lanes.
+    split = lefts[0].ndim - 1
+    products = (
+        jnp.expand_dims(a, range(split, len(shape) - 1))
+        * jnp.expand_dims(b, range(len(left_batch), split))
+        for a, b in zip(lefts, rights, strict=True)
+    )
+    return functools.reduce(jnp.add, products).astype(params["preferred_element_type"])

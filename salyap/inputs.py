@@ -1,0 +1,56 @@
+"""Checks on what users pass in, and the error that reports a bad value."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and, where there is one, the cure."""
+
+
+def require_x64() -> None:
+    if not jax.config.read("jax_enable_x64"):
+        raise InputError(
+            'salyap computes in float64: call jax.config.update("jax_enable_x64", True) first'
+        )
+
+
+def real_array(name: str, value: Any) -> np.ndarray:
+    """A float64 copy of `value`, which must hold finite real numbers."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind in "cSU" or value is None:
+            raise TypeError
+        array = array.astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must hold real numbers, not {value!r}") from None
+    if not np.isfinite(array).all():
+        raise InputError(f"{name} must be finite, but it holds NaN or infinity")
+    return array
+
+
+def real_number(
+    name: str, value: Any, *, above: float = -math.inf, at_least: float = -math.inf
+) -> float:
+    array = real_array(name, value)
+    if array.size != 1:
+        raise InputError(f"{name} must be one number, not an array of shape {array.shape}")
+    number = array.item()
+    if number <= above:
+        raise InputError(f"{name} must be greater than {above:g}, not {number:g}")
+    if number < at_least:
+        raise InputError(f"{name} must be at least {at_least:g}, not {number:g}")
+    return number
+
+
+def whole_number(name: str, value: Any, *, at_most: int = 2**53) -> int:
+    """A positive whole number, however it is written (1e5 is one)."""
+    number = real_number(name, value)
+    if isinstance(value, bool) or number < 1 or not number.is_integer():
+        raise InputError(f"{name} must be a positive whole number, not {value!r}")
+    if number > at_most:
+        raise InputError(f"{name} must be at most {at_most:,}, not {number:,.0f}")
+    return int(number)

@@ -1,0 +1,168 @@
+"""The system θ' = f(θ) whose root stochastic approximation seeks."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, TypeVar, final
+
+import jax
+import numpy as np
+
+from salyap.graph.affine import is_affine
+from salyap.graph.function import Function, fold
+from salyap.inputs import InputError, real_number, require_x64
+from salyap.system.capture import capture, refuse_low_precision
+from salyap.system.layout import Layout
+from salyap.system.newton import linearise, norms
+from salyap.system.root import find_root, polish
+
+T = TypeVar("T")
+
+MAX_DIM = 10_000
+ROUNDED_ROOT = 1e-3
+
+
+@final
+@jax.tree_util.register_pytree_node_class
+class System:
+    """A field f, captured once, with a root θ*.
+
+    Args:
+        f: `f(theta)`, or `f(theta, args)` if `args` is given, written with `jax.numpy`.
+            θ may be a scalar, a list of numbers, an array or a pytree; f returns the same.
+        guess: where to start looking for θ*. It also gives θ its shape.
+        root: θ*, in place of `guess`. It is polished if rounded, and refused if it is no root.
+        args: parameters of f. Changing their values compiles nothing.
+        L, mu, gamma, K: constants of (5), (6) and (7), if you have them. `verify` then tests
+            these values, and `converse` uses them.
+
+    Example:
+        >>> system = salyap.System(lambda theta: 2 - theta**3, guess=1.0)
+        >>> float(system.root)
+        1.2599210498948732
+    """
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        guess: Any = None,
+        *,
+        root: Any = None,
+        args: Any = None,
+        L: float | None = None,
+        mu: float | None = None,
+        gamma: float | None = None,
+        K: float | None = None,
+    ) -> None:
+        require_x64()
+        if (guess is None) == (root is None):
+            raise InputError("give either guess= or root=; it also tells salyap the shape of θ")
+        name, start = ("guess", guess) if root is None else ("root", root)
+        self.layout = Layout.of(name, start)
+        if self.dim > MAX_DIM:
+            raise InputError(f"θ has {self.dim:,} numbers; the limit is {MAX_DIM:,}")
+        self.guess: np.ndarray = self.layout.flatten_one(name, start)
+        self.stated = _stated_constants(L=L, mu=mu, gamma=gamma, K=K)
+        self._graph, self._numbers = capture(f, self.layout, args)
+        self._memory: dict[Any, Any] = {}
+        refuse_low_precision("f", self.field)
+        if root is not None:
+            self.guess = self._memory["root"] = self._polished(self.guess)
+
+    @property
+    def dim(self) -> int:
+        """d, the count of numbers in θ."""
+        return self.layout.dim
+
+    @property
+    def root(self) -> Any:
+        """θ*, in the shape of θ. Raises `InputError` if none can be found."""
+        return self.layout.unflatten(self.flat_root.copy())
+
+    def __call__(self, theta: Any) -> Any:
+        """f as captured, at one point or a batch."""
+        flat = self.layout.flatten("theta", theta)
+        values = jax.vmap(self.field)(flat.reshape(-1, self.dim))
+        return self.layout.unflatten(values.reshape(flat.shape))
+
+    def __repr__(self) -> str:
+        return f"System(d={self.dim}, {'affine' if self.is_affine else 'nonlinear'})"
+
+    @cached_property
+    def field(self) -> Function:
+        """f on flat vectors."""
+        return fold(self._graph, self._numbers)
+
+    @cached_property
+    def is_affine(self) -> bool:
+        return is_affine(self.field)
+
+    @property
+    def found_root(self) -> np.ndarray | None:
+        """θ* as a flat vector, or None."""
+        return self.remember("root", lambda: find_root(self.field, self.guess, self.is_affine))
+
+    @property
+    def flat_root(self) -> np.ndarray:
+        if self.found_root is None:
+            raise InputError(
+                "f has no root that salyap can find from this guess; try another, or pass root="
+            )
+        return self.found_root
+
+    @property
+    def centre(self) -> np.ndarray:
+        """θ*, or the guess where there is no root."""
+        return self.guess if self.found_root is None else self.found_root
+
+    @cached_property
+    def jacobian(self) -> np.ndarray:
+        """Df(θ*). Where autodiff gives NaN at that one point, as for a norm, its value beside it."""
+        points = np.stack([self.centre, beside(self.centre)])
+        jacobians = linearise(self.field, points[: 1 if self.is_affine else 2])[1]
+        return jacobians[0] if np.isfinite(jacobians[0]).all() else jacobians[-1]
+
+    def remember(self, key: Any, compute: Callable[[], T]) -> T:
+        """What `compute` gave the first time that `key` was asked for."""
+        if key not in self._memory:
+            require_x64()
+            self._memory[key] = compute()
+        return self._memory[key]
+
+    def _polished(self, given: np.ndarray) -> np.ndarray:
+        size = float(norms(given))
+        root = polish(self.field, given, size or 1.0, reach=ROUNDED_ROOT * (size + 1e-3))
+        if root is None:
+            residual = norms(linearise(self.field, given[None])[0][0])
+            raise InputError(
+                f"root= is not a root of f, nor a rounded one (‖f‖ = {residual:.3g} there); "
+                "pass it as guess= to search from it"
+            )
+        return root
+
+    def tree_flatten(self) -> tuple[Any, Any]:
+        return (self._numbers, self.guess), (self._graph, self.layout, tuple(self.stated.items()))
+
+    @classmethod
+    def tree_unflatten(cls, static: Any, leaves: Any) -> "System":
+        system = object.__new__(cls)
+        system._numbers, system.guess = leaves
+        system._graph, system.layout, stated = static
+        system.stated, system._memory = dict(stated), {}
+        return system
+
+
+def beside(point: np.ndarray) -> np.ndarray:
+    """A point so near that only a singularity at `point` itself tells them apart."""
+    return point + np.maximum(2 * np.spacing(np.abs(point)), 1e-40)
+
+
+def _stated_constants(**given: float | None) -> dict[str, float]:
+    least = {"L": 0.0, "mu": 1.0, "gamma": 0.0, "K": 0.0}
+    stated = {
+        name: real_number(name, value, at_least=least[name])
+        for name, value in given.items()
+        if value is not None
+    }
+    if stated.get("gamma") == 0:
+        raise InputError("gamma must be greater than 0")
+    return stated

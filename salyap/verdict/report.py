@@ -1,0 +1,81 @@
+"""A set of verdicts, as a mapping, as text and as JSON."""
+
+import json
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from salyap.verdict.verdict import Verdict
+
+TEXT_WIDTH = 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Report(Mapping[str, Verdict]):
+    """Verdicts by the name of their claim. Printed, it gives the conclusion and a line for each."""
+
+    subject: str
+    conclusion: str
+    verdicts: Mapping[str, Verdict]
+
+    def __getitem__(self, claim: str) -> Verdict:
+        if claim not in self.verdicts:
+            raise KeyError(f"no claim {claim!r} in this report; it has {', '.join(self.verdicts)}")
+        return self.verdicts[claim]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.verdicts)
+
+    def __len__(self) -> int:
+        return len(self.verdicts)
+
+    def __repr__(self) -> str:
+        lines = [*textwrap.wrap(self.conclusion, TEXT_WIDTH), self.subject, ""]
+        width = max(map(len, self), default=0)
+        for claim, verdict in self.items():
+            head = f"{claim:<{width}}  {verdict.status:<9}  "
+            text = "; ".join(filter(None, [format_constants(verdict), verdict.reason]))
+            indent = " " * len(head)
+            lines += textwrap.wrap(text, TEXT_WIDTH, initial_indent=head, subsequent_indent=indent)
+        return "\n".join(lines)
+
+    def to_json(self) -> str:
+        """Strict JSON: numbers that are not finite become the strings "inf", "-inf" and "nan"."""
+        return json.dumps(_plain(self), indent=2, allow_nan=False)
+
+
+def format_constants(verdict: Verdict) -> str:
+    """The constants to four digits, each rounded to its safe side."""
+    return ", ".join(
+        f"{name} = {_rounded(value, down=name in _LOWER_BOUNDS):.4g}"
+        for name, value in verdict.constants.items()
+    )
+
+
+_LOWER_BOUNDS = {"gamma", "a", "c"}
+
+
+def _rounded(value: float, down: bool) -> float:
+    if not 1e-300 < abs(value) < math.inf:
+        return value
+    unit = 10.0 ** (math.floor(math.log10(abs(value))) - 3)
+    return (math.floor if down else math.ceil)(round(value / unit, 6)) * unit
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic | jax.Array):
+        return _plain(value.tolist())
+    if is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if value is None or isinstance(value, int) or isinstance(value, float) and math.isfinite(value):
+        return value
+    return str(value)
