@@ -1,0 +1,1 @@
+"""The solution s(t, θ) of (10) and its sensitivities, by diffrax."""

@@ -1,0 +1,117 @@
+"""The differential equations for the integral (30) and its first two derivatives in θ.
+
+Autodiff through an adaptive solve is wrong near θ*, where the state hardly moves and step control
+does not see its tangents. So the variational equations, built from f by autodiff, are solved under
+error control. The state is y = e^{κτ}(s(τ, θ) − θ*)/r, where r is the size of θ − θ*. Then
+V = r²v with v = ∫‖y‖²dτ, ∇V = r∇v and ∇²V = ∇²v.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from salyap.graph.function import Function
+from salyap.system.resolution import mean_slope
+
+
+class Problem(NamedTuple):
+    field: Function
+    root: Any
+    kappa: Any
+    horizon: Any
+    tolerance: Any
+    """The relative error allowed in one step."""
+    least_tolerance: Any
+    """What rounding lets step control reach."""
+    max_defect: Any
+    near: Any
+    noise: Any
+    beside_root: Any
+    """Where to take derivatives in place of θ* itself, at which autodiff may give NaN."""
+
+
+class Equations(NamedTuple):
+    """The right-hand sides for one lane, whose scale is `r`."""
+
+    problem: Problem
+    careful: bool
+    """Whether to guard against what rounding and autodiff do to f right beside θ*."""
+
+    def point(self, shrink: Any, r: Any, y: jax.Array) -> jax.Array:
+        """Where f's derivatives are taken."""
+        theta = self.problem.root + r * shrink * y
+        if not self.careful:
+            return theta
+        at_root = jnp.all(theta == self.problem.root)
+        return jnp.where(at_root, self.problem.beside_root, theta)
+
+    def state(self, shrink: Any, r: Any, y: jax.Array) -> list[jax.Array]:
+        """The rates of y and v, where `shrink` is e^{−κτ}."""
+        field, root = self.problem.field, self.problem.root
+        offset = r * shrink * y
+        drift = field(root + offset) * (1 / (r * shrink))
+        if self.careful:
+            slope = mean_slope(field, root, offset, y)
+            drift = jnp.where((r < self.problem.near) & jnp.isfinite(slope), slope, drift)
+        return [self.problem.kappa * y + drift, y @ y]
+
+    def tangents(self, shrink: Any, r: Any, y: Any, _: Any, *more: Any) -> list[jax.Array]:
+        """Also those of Φ = ∂y/∂y₀ and ∇v, then of ∂²y/∂y₀² and ∇²v on their upper triangles."""
+        rates = self.state(shrink, r, y)
+        theta, kappa = self.point(shrink, r, y), self.problem.kappa
+
+        def slope(at: jax.Array, along: jax.Array) -> jax.Array:
+            return jax.jvp(self.problem.field, (at,), (along,))[1]
+
+        def second(u: jax.Array, v: jax.Array, w: jax.Array) -> jax.Array:
+            return kappa * w + jax.jvp(slope, (theta, u), (r * shrink * v, w))[1]
+
+        if more:
+            phi = more[0]
+            rates += [kappa * phi + jax.vmap(slope, (None, 0))(theta, phi), 2 * phi @ y]
+        if len(more) > 2:
+            u, v = (jnp.stack([phi[i] for i in rows]) for rows in np.triu_indices(len(y)))
+            rates += [jax.vmap(second)(u, v, more[2]), 2 * (jnp.sum(u * v, axis=1) + more[2] @ y)]
+        return rates
+
+    def adjoints(self, shrink: Any, r: Any, y: Any, costate: Any, *more: Any) -> list[jax.Array]:
+        """The rates of the gradient in y of what is left of the integral, then of its Hessian
+        and of the gradient of ‖y(T)‖²."""
+        theta, kappa = self.point(shrink, r, y), self.problem.kappa
+
+        def column(unit: jax.Array, curvature: jax.Array) -> jax.Array:
+            change = jax.jvp(self.pull, (theta, costate), (r * shrink / 2 * unit, curvature))[1]
+            return change + kappa * curvature + unit
+
+        rates = [-(kappa * costate + self.pull(theta, costate) + 2 * y)]
+        if more:
+            half = jax.vmap(column)(np.eye(len(y)), more[0])
+            rates += [-(half + half.T), -(kappa * more[1] + self.pull(theta, more[1]))]
+        return rates
+
+    def pull(self, theta: jax.Array, weights: jax.Array) -> jax.Array:
+        """Df(θ)ᵀ·weights."""
+        field = self.problem.field
+        differentiate = jax.grad if field.has_reverse_mode else jax.jacfwd
+        return differentiate(lambda at: weights @ field(at))(theta)
+
+    def defect(self, r: Any, y0: Any, drift: Any, vdot: Any, grad: Any, *more: Any) -> jax.Array:
+        """How far the derivatives are from V̇ = ⟨∇V, f⟩ and from the gradient of that identity.
+
+        Step control cannot see a layer so thin that no stage lands in it, such as the middle of a
+        tanh far from θ*. The state survives that, but the derivatives lose what this measures.
+        """
+
+        def size(array: jax.Array) -> jax.Array:
+            return jnp.max(jnp.abs(array))
+
+        defect = jnp.abs(grad @ drift - vdot) / (size(grad) * size(drift) + 1e-8)
+        if more:
+            hessian, terminal = more
+            pulled = self.pull(self.point(1.0, r, y0), grad)
+            gap = hessian @ drift + pulled - (terminal - 2 * y0 - 2 * self.problem.kappa * grad)
+            scale = size(hessian) * size(drift) + size(pulled) + 1e-8
+            defect = jnp.maximum(defect, size(gap) / scale)
+        return defect
