@@ -1,0 +1,1 @@
+"""The hypotheses that the theorems make of f, each decided by search and by proof."""

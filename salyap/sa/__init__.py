@@ -1,0 +1,1 @@
+"""Stochastic approximation: schedules, noise, samplers, the loop and sweeps."""

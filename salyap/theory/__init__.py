@@ -1,0 +1,1 @@
+"""The theorems as rules over verdicts, and what they predict."""
