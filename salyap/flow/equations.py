@@ -94,8 +94,7 @@ class Equations(NamedTuple):
     def pull(self, theta: jax.Array, weights: jax.Array) -> jax.Array:
         """Df(θ)ᵀ·weights."""
         field = self.problem.field
-        differentiate = jax.grad if field.has_reverse_mode else jax.jacfwd
-        return differentiate(lambda at: weights @ field(at))(theta)
+        return field.gradient(lambda at: weights @ field(at))(theta)
 
     def defect(self, r: Any, y0: Any, drift: Any, vdot: Any, grad: Any, *more: Any) -> jax.Array:
         """How far the derivatives are from V̇ = ⟨∇V, f⟩ and from the gradient of that identity.

@@ -18,6 +18,7 @@ from salyap.graph.kinds import COMPARISONS, CURVES, ROUNDINGS, SWITCHES
 
 # Smooth, but for a point or an edge of their domain where the argument is zero.
 _SINGULAR = {"sqrt", "rsqrt", "cbrt", "pow", "log", "log2"}
+_CONTINUOUS = {"abs", "max", "min", "clamp", "reduce_max", "reduce_min", "sort"}
 _BINARY_SWITCHES = COMPARISONS | {"max", "min"}
 _ORDERINGS = SWITCHES - _BINARY_SWITCHES - ROUNDINGS - {"abs", "sign", "clamp", "rem", "atan2"}
 
@@ -26,12 +27,15 @@ def has_switches(function: Function) -> bool:
     return any(_is_switch(graph, node) for graph, node in function.graph.walk())
 
 
-def hides_switches(function: Function) -> bool:
-    """Whether f can switch inside a loop, where `features` does not look."""
-    return any(
-        _is_switch(graph, node) and graph is not function.graph
+def hidden_smoothness(function: Function) -> int:
+    """2 if nothing switches inside a loop, where `features` does not look; 1 if what does can
+    only make a kink; 0 if it could make a jump."""
+    hidden = {
+        node.op
         for graph, node in function.graph.walk()
-    )
+        if _is_switch(graph, node) and graph is not function.graph
+    }
+    return 2 if not hidden else int(hidden <= _CONTINUOUS)
 
 
 def _is_switch(graph: Graph, node: Node) -> bool:

@@ -1,5 +1,6 @@
 """A captured function: its structure apart from its numbers."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from salyap.graph.evaluate import evaluate
 from salyap.graph.ir import Graph
 from salyap.graph.read import read
+
+MAX_FORWARD_SIZE = 16
 
 
 @jax.tree_util.register_dataclass
@@ -32,8 +35,28 @@ class Function:
         return self.graph.inputs[len(self.constants) :]
 
     @property
-    def has_reverse_mode(self) -> bool:
-        return all(node.op != "while" for _, node in self.graph.walk())
+    def cost(self) -> int:
+        """A rough count of the arithmetic in one call."""
+        return _cost(self.graph)
+
+    def gradient(self, scalar: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+        """`jax.grad` of a scalar built on this function, in forward mode where that is safer.
+
+        Reverse mode cannot pass a while loop, and lets NaN out of the unused side of a `where`.
+        """
+        ops = {node.op for _, node in self.graph.walk()}
+        size = math.prod(self.graph.types[self.argument_slots[0]].shape)
+        forward = "while" in ops or ("select_n" in ops and size <= MAX_FORWARD_SIZE)
+        return (jax.jacfwd if forward else jax.grad)(scalar, **options)
+
+
+def _cost(graph: Graph) -> int:
+    total = 0
+    for node in graph.nodes:
+        total += max(math.prod(graph.types[slot].shape) for slot in node.inputs + node.outputs)
+        if "body" in node.params:
+            total += node.params.get("length", 10) * _cost(node.params["body"])
+    return total
 
 
 def freeze(function: Callable[..., Any], *examples: Any) -> Function:

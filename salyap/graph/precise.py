@@ -20,7 +20,7 @@ from salyap.graph.ir import Graph, Node
 from salyap.graph.kinds import REARRANGEMENTS
 
 BITS = 320
-MAX_PRODUCT_TERMS = 1_000_000
+MAX_PRODUCT_TERMS = 300_000
 
 
 def precisely(function: Function, *arguments: Any, rounding: int = 0) -> list[np.ndarray]:
@@ -35,6 +35,19 @@ def precisely(function: Function, *arguments: Any, rounding: int = 0) -> list[np
 def precise_value(function: Function, *arguments: Any) -> np.ndarray:
     """The function's first output, rounded to float64 only at the end."""
     return precisely(function, *arguments)[0].astype(np.float64)
+
+
+def signed_value(function: Function, *arguments: Any) -> float:
+    """A scalar output whose sign can be trusted: NaN if even this arithmetic cannot tell it."""
+    low = precisely(function, *arguments, rounding=gmpy2.RoundDown)[0].item()
+    if not abs(low) < 1e-60:
+        return float(low)
+    high = precisely(function, *arguments, rounding=gmpy2.RoundUp)[0].item()
+    if low == high == 0:
+        return 0.0
+    if not abs(high - low) < abs(low) / 100:
+        return math.nan
+    return float(low) or math.copysign(1e-300, gmpy2.sign(low))
 
 
 def is_exactly_zero(function: Function, *arguments: Any) -> bool:
