@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from salyap.batching.deadline import check_time
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -68,8 +70,10 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], hardware: Hardware) 
         for item, device in itertools.chain(first, placed):
             pending.append(pool.submit(on_device, item, device))
             if len(pending) > 4 * hardware.workers:
+                check_time()
                 yield pending.popleft().result()
         while pending:
+            check_time()
             yield pending.popleft().result()
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
@@ -82,6 +86,7 @@ def map_tiles(
 
     The last tile is filled with copies of its last row, so that one shape is ever compiled.
     """
+    check_time()
     count = len(arrays[0])
 
     def one_tile(start: int) -> Any:
