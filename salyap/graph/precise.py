@@ -24,12 +24,18 @@ MAX_PRODUCT_TERMS = 300_000
 
 
 def precisely(function: Function, *arguments: Any, rounding: int = 0) -> list[np.ndarray]:
-    """The function's outputs as arrays of `gmpy2.mpfr`; `rounding` is a gmpy2 mode."""
+    """The function's outputs as arrays of `gmpy2.mpfr`.
+
+    `rounding` is a gmpy2 mode. Under a directed one, a zero that may be an underflow becomes NaN.
+    """
     graph = function.graph
     with gmpy2.context(precision=BITS, round=rounding), np.errstate(all="ignore"):
         inputs = [_lift(value) for value in (*function.constants, *arguments)]
         outputs = interpret(graph, inputs, functools.partial(_rule, graph), _lift)
-        return [_lift(output) for output in outputs]
+        outputs = [_lift(output) for output in outputs]
+        if rounding and gmpy2.get_context().underflow:
+            return [np.where(output == 0, gmpy2.nan(), output) for output in outputs]
+        return outputs
 
 
 def precise_value(function: Function, *arguments: Any) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Iterations that head for roots of f from many starts at once. They certify nothing."""
 
 import functools
-from collections.abc import Callable
 
 import jax
 import numpy as np
@@ -16,10 +15,22 @@ def _linearise(field: Function, points: jax.Array) -> tuple[jax.Array, jax.Array
     return jax.vmap(jax.jacfwd(lambda theta: (field(theta),) * 2, has_aux=True))(points)[::-1]
 
 
+@kernel()
+def _values(field: Function, points: jax.Array) -> jax.Array:
+    return jax.vmap(field)(points)
+
+
 def linearise(field: Function, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """f and its Jacobian at each row of `points`."""
     width = int(np.clip(2**15 // points.shape[1] ** 2, 1, 256))
     return map_tiles(functools.partial(_linearise, field), points, width=width)
+
+
+def values_at(field: Function, points: np.ndarray) -> np.ndarray:
+    """f at each row of `points`. In low dimension this shares the code compiled for `linearise`."""
+    if points.shape[1] <= 8:
+        return linearise(field, points)[0]
+    return map_tiles(functools.partial(_values, field), points, width=64)
 
 
 def norms(vectors: np.ndarray) -> np.ndarray:
@@ -70,15 +81,14 @@ def descend(field: Function, starts: np.ndarray, iterations: int = 300) -> np.nd
 
     This reaches an attracting root across plateaus and humps of ‖f‖, where Newton's method runs off.
     """
-    evaluate: Callable[..., np.ndarray] = lambda at: linearise(field, at)[0]  # noqa: E731
-    points, values = starts.copy(), evaluate(starts)
+    points, values = starts.copy(), values_at(field, starts)
     stride = 0.1 * norms(points) + 1e-3
     for _ in range(iterations):
         # Where f has underflowed to zero, the origin is the best direction to try.
         heading = np.where(values.any(axis=1, keepdims=True), values, -points)
         heading /= norms(heading)[:, None]
         trial = points + stride[:, None] * heading
-        new_values = evaluate(trial)
+        new_values = values_at(field, trial)
         onward = (np.sum(heading * new_values, axis=1) >= 0) & (norms(trial) < 1e100)
         points[onward], values[onward] = trial[onward], new_values[onward]
         stride *= np.where(onward, 2.0, 0.3)

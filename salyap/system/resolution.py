@@ -43,5 +43,8 @@ def _measure(field: Function, root: np.ndarray) -> Resolution:
     gaps[~np.isfinite(gaps)] = np.inf
     if (gaps[:8] < RESOLVED).all() or gaps.min() > 1e-3:
         return Resolution(0.0, 0.0)
-    best = np.argmin(np.maximum(gaps, RESOLVED))
+    # Only the first dip counts: far away, f may well look linear again.
+    least = np.minimum.accumulate(np.maximum(gaps, RESOLVED))
+    rising = (least < 1e-3) & (gaps > 30 * least)
+    best = np.argmin(least[: np.argmax(rising)] if rising.any() else least)
     return Resolution(float(radii[best]), float(radii[best] * gaps[best]))

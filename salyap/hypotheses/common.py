@@ -1,0 +1,96 @@
+"""What the searches for the several hypotheses share."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from salyap.graph.precise import precise_value
+from salyap.search.profile import Finding, Profile, Trend
+from salyap.search.space import Space, explore
+from salyap.system import System
+from salyap.system.newton import norms, values_at
+from salyap.system.resolution import resolution
+from salyap.system.root import EPS
+from salyap.verdict import Verdict, Witness
+from salyap.verdict.verdict import refuted, supported, unknown
+
+T = TypeVar("T")
+
+NO_ROOT = "no root θ* was found, and the claim needs one"
+
+
+def remembered(compute: Callable[[System], T]) -> Callable[[System], T]:
+    """Compute once for each system."""
+
+    @functools.wraps(compute)
+    def recall(system: System) -> T:
+        return system.remember((compute.__module__, compute.__name__), lambda: compute(system))
+
+    return recall
+
+
+@remembered
+def noise_radius(system: System) -> float:
+    """The distance from the centre at which float64 leaves nothing of f."""
+    measured = 0.0 if system.found_root is None else resolution(system).noise
+    return max(measured, EPS * float(norms(system.centre)))
+
+
+@remembered
+def space_of(system: System) -> Space:
+    return explore(system.field, system.centre, 1e5 * noise_radius(system))
+
+
+@remembered
+def undefined_at(system: System) -> np.ndarray | None:
+    """An offset at which f has no value: NaN that is not the result of overflow."""
+    space = space_of(system)
+    offsets = space.seeds[space.strides == 0.1 * norms(space.seeds)]
+    bad = offsets[np.isnan(values_at(system.field, system.centre + offsets)).any(axis=1)]
+    for offset in bad[np.argsort(norms(bad))][:3]:
+        if np.isnan(precise_value(system.field, system.centre + offset)).any():
+            return offset
+    return None
+
+
+def witness(system: System, kind: str, offsets: np.ndarray, values: Any = None) -> Witness:
+    """A witness from offsets to the centre."""
+    return Witness(kind, system.layout.unflatten(system.centre + np.atleast_2d(offsets)), values)
+
+
+def show(point: np.ndarray) -> str:
+    """A flat point, briefly."""
+    entries = [f"{value + 0.0:.4g}" for value in point[:4]] + ["…"] * (len(point) > 4)
+    return entries[0] if len(point) == 1 else f"({', '.join(entries)})"
+
+
+def growth_refutation(system: System, name: str, profile: Profile, rows: np.ndarray) -> Verdict:
+    values, radii = profile.values[rows], profile.radii[rows]
+    return refuted(
+        f"{name} keeps growing, from {values[0]:.3g} at radius {radii[0]:.0e} "
+        f"to {values[-1]:.3g} at {radii[-1]:.0e}",
+        witness(system, "sequence", profile.offsets[rows], values),
+        rigorous=False,
+        profile=profile.as_evidence(),
+    )
+
+
+def bound_verdict(
+    system: System, name: str, constant: str, profile: Profile, finding: Finding
+) -> Verdict:
+    """The verdict on "`name` is bounded", with its largest value as `constant`."""
+    if finding.trend is Trend.GROWING:
+        return growth_refutation(system, name, profile, finding.rows)
+    evidence = {"profile": profile.as_evidence()}
+    if finding.trend is Trend.UNCLEAR or not np.isfinite(profile.maximum):
+        reason = f"{name} neither levels off nor grows steadily over {profile.coverage}"
+        return unknown(reason, **evidence)
+    return supported(
+        f"{name} levels off over {profile.coverage}",
+        {constant: profile.maximum},
+        worst_offset=profile.offsets[profile.worst],
+        worst_direction=profile.probes[profile.worst][0],
+        **evidence,
+    )

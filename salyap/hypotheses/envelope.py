@@ -1,0 +1,124 @@
+"""The pairs (μ, γ) for which trajectories stay under the envelope μ·e^{−γt} of (6)."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from salyap.flow.trajectories import Paths
+from salyap.hypotheses.common import remembered, space_of
+from salyap.hypotheses.spectrum import Stability, spectrum
+from salyap.hypotheses.survey import HALVED, flow_of, pooled, survey, trajectories
+from salyap.search.ascent import maximise
+from salyap.search.quantity import Opaque
+from salyap.system import System
+from salyap.system.newton import norms
+
+FRACTIONS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
+MU_MARGIN = 1.05
+MAX_SAMPLED_DIM = 100
+
+
+class Pair(NamedTuple):
+    mu: float
+    gamma: float
+
+    @property
+    def horizon(self) -> float:
+        """Proportional to the default T of (30), on which the Hessian bound hangs."""
+        return float((np.log(2) + 2 * np.log(self.mu)) / self.gamma)
+
+
+def fastest_rate(system: System, paths: Paths) -> float:
+    """The largest γ at which every path ends under its start.
+
+    Up to that γ, a bound along the paths extends to all time, by starting again where each ends.
+    """
+    linear = spectrum(system)
+    local = -linear.abscissa if linear.stability is Stability.STABLE else np.inf
+    return min(float(paths.rates.min()), local)
+
+
+def pairs_from(system: System, paths: Paths) -> list[Pair]:
+    return [Pair(least_mu(paths, g), g) for g in FRACTIONS * fastest_rate(system, paths)]
+
+
+def least_mu(paths: Paths, gamma: float) -> float:
+    """The least μ seen, with a margin. Every point of a trajectory counts as a start."""
+    weighted = paths.growth + gamma * paths.times
+    if len(weighted) > 1:
+        weighted = weighted - np.minimum.accumulate(weighted, axis=1)
+    return float(MU_MARGIN * np.exp(min(weighted.max(), 700)))
+
+
+def pareto(pairs: list[Pair]) -> list[Pair]:
+    """The pairs that no other beats in both μ and γ, slowest first."""
+    front: list[Pair] = []
+    for pair in sorted(pairs, key=lambda p: (-p.gamma, p.mu)):
+        if not front or pair.mu < front[-1].mu:
+            front.append(pair)
+    return front[::-1]
+
+
+def worst_paths(system: System, gamma: float, known: Paths, shrink: float = 1e-5) -> Paths:
+    """Every trajectory met while climbing towards the start that overshoots most at this γ."""
+    met, flow = [], flow_of(system)._replace(shrink=shrink)
+
+    def overshoot(offsets: np.ndarray) -> np.ndarray:
+        met.append(trajectories(system, offsets, flow))
+        return met[-1].overshoots(gamma)
+
+    space = space_of(system).within(10 * norms(known.starts).max())
+    best = space.highest(known.starts, known.overshoots(gamma), 2)
+    quantity = Opaque(overshoot, lambda offsets: np.zeros(1), iterations=6)
+    maximise(quantity, space.seeded_with(known.starts[best]))
+    return pooled(*met)
+
+
+def before_first_failure(paths: Paths) -> Paths:
+    """The paths from those shells, counted from the inside, in which every one shrank."""
+    radii = norms(paths.starts)
+    failed = radii[~(paths.growth[:, -1] < HALVED)].min(initial=np.inf)
+    return paths.take(radii < 10 ** np.floor(np.log10(failed)))
+
+
+@remembered
+def explored_paths(system: System) -> Paths:
+    """The survey, and what an ascent of the overshoot adds to it."""
+    if system.is_affine:
+        return _linear_envelope(system)
+    solved = before_first_failure(survey(system))
+    if not len(solved.starts):
+        return survey(system)
+    gamma = min(pairs_from(system, solved), key=lambda pair: pair.horizon).gamma
+    return pooled(survey(system), worst_paths(system, gamma, solved))
+
+
+def worst_start(system: System, paths: Paths, gamma: float) -> tuple[np.ndarray, float]:
+    """The offset that rises farthest over e^{−γt}, and the time at which it does."""
+    row = np.argmax(paths.overshoots(gamma))
+    time = float(paths.times[row, np.argmax(paths.growth[row] + gamma * paths.times[row])])
+    if not system.is_affine:
+        return paths.starts[row], time
+    shifted = system.jacobian + gamma * np.eye(system.dim)
+    return np.linalg.svd(scipy.linalg.expm(shifted * time))[2][0], time
+
+
+def _linear_envelope(system: System) -> Paths:
+    """‖e^{At}‖ as one path, on steps that double with time."""
+    decay, identity = -spectrum(system).abscissa, np.eye(system.dim)
+    # The slowest decay is taken out, so that nothing underflows.
+    B = system.jacobian + decay * identity
+    per_octave = 256 if system.dim <= 16 else 24
+    step = 1 / (np.linalg.norm(B, 2) + decay) / per_octave
+    times, sizes, flow = [0.0], [1.0], identity
+    while times[-1] * decay < 50 + 20 * np.log(sizes[-1]) and sizes[-1] < 1e200:
+        stride, flows = scipy.linalg.expm(B * step), []
+        for _ in range(per_octave):
+            flow = flow @ stride
+            flows.append(flow)
+            times.append(times[-1] + step)
+        sizes += np.linalg.svd(np.array(flows), compute_uv=False)[:, 0].tolist()
+        step = times[-1] / per_octave
+    growth = np.log(sizes) - decay * np.array(times)
+    return Paths(np.array([times]), growth[None], identity[:1], identity[:1], np.array([False]))

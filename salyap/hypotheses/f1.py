@@ -1,0 +1,114 @@
+"""(F1): f has exactly one root."""
+
+import numpy as np
+
+from salyap.graph.precise import is_exactly_zero
+from salyap.hypotheses.common import remembered, show, space_of, witness
+from salyap.hypotheses.measures import PROJECTION, SPEED
+from salyap.hypotheses.spectrum import MAX_EXACT_DIM, characteristic, exact_jacobian
+from salyap.search.ascent import maximise
+from salyap.search.profile import Profile
+from salyap.search.quantity import Formula
+from salyap.system import System
+from salyap.system.newton import descend, newton, norms, values_at
+from salyap.system.root import EPS, is_near_root, polish
+from salyap.verdict import Verdict, Witness
+from salyap.verdict.verdict import refuted, supported, unknown
+
+MAX_POLISHED = 8
+
+
+@remembered
+def unique_root(system: System) -> Verdict:
+    if system.is_affine:
+        return _affine(system)
+    if system.found_root is None:
+        return _rootless(system)
+    space = space_of(system)
+    # Each start costs a Jacobian at every step.
+    per_shell = int(np.clip(2e6 // (system.dim * system.field.cost), 1, 24))
+    starts = system.centre + np.vstack([slowest(system).offsets, space.thinned(per_shell).seeds])
+    starts = np.vstack([starts, descend(system.field, starts[::4], 60)])
+    other = second_root(system, starts)
+    if other is not None:
+        return second_root_verdict(system, other)
+    return supported(
+        f"Newton's method from {len(starts)} starts over {slowest(system).coverage} found only θ*"
+    )
+
+
+@remembered
+def slowest(system: System) -> Profile:
+    """The least ‖f‖/‖θ − θ*‖ in each shell, negated."""
+    return maximise(Formula(SPEED, system.field, system.centre, -1.0), space_of(system))
+
+
+def second_root(system: System, starts: np.ndarray) -> np.ndarray | None:
+    """A root other than θ* that Newton's method reaches from one of `starts`."""
+    space, field = space_of(system), system.field
+    ends = newton(field, starts, iterations=80)
+    distances = norms(ends - system.centre)
+    ends = ends[np.argsort(distances)][np.sort(distances) > 10 * space.edges[0]]
+    if not len(ends):
+        return None
+    # Zeros with no slope are usually underflow, but a dead zone looks the same.
+    flat = ends[~values_at(field, ends).any(axis=1)]
+    for point in flat[:MAX_POLISHED]:
+        if is_exactly_zero(field, point):
+            return point
+    near = ends[is_near_root(field, ends, space.finest)]
+    distinct = np.unique(np.log(norms(near - system.centre)).round(3), return_index=True)[1]
+    for point in near[distinct[:MAX_POLISHED]]:
+        root = polish(field, point, space.finest, reach=1e-3 * space.finest)
+        if root is not None and norms(root - system.centre) > space.edges[0]:
+            return root
+    return None
+
+
+def second_root_verdict(system: System, root: np.ndarray) -> Verdict:
+    found = Witness("root", system.layout.unflatten(root[None]))
+    return refuted(f"f has a second root, at {show(root)}", found, rigorous=True)
+
+
+def _affine(system: System) -> Verdict:
+    A = system.jacobian
+    if not np.isfinite(A).all():
+        return unknown("the coefficients of f are not finite")
+    # A change of units must not make a matrix singular.
+    rows = np.abs(A).max(axis=1, keepdims=True)
+    scaled = A / np.where(rows > 0, rows, 1)
+    columns = np.abs(scaled).max(axis=0)
+    columns[columns == 0] = 1
+    sizes = np.linalg.svd(scaled / columns, compute_uv=False)
+    if sizes[-1] > 8 * len(A) * EPS * sizes[0] and system.found_root is not None:
+        return supported("f is affine, and its matrix is not singular")
+    if system.dim > MAX_EXACT_DIM or characteristic(exact_jacobian(system))[-1] != 0:
+        return unknown("f is affine, and its matrix is singular to within rounding")
+    if system.found_root is None:
+        return refuted("f is affine with a singular matrix, and has no root", None, rigorous=True)
+    null = np.linalg.svd(scaled / columns)[2][-1] / columns
+    other = witness(system, "root", null / norms(null) * (1 + norms(system.centre)))
+    return refuted("f is affine with a singular matrix: its roots fill a line", other, rigorous=True)
+
+
+@np.errstate(all="ignore")
+def _rootless(system: System) -> Verdict:
+    """Look for a direction along which f always points the same way."""
+    space = space_of(system)
+    values = values_at(system.field, system.centre + space.seeds)
+    units = np.nan_to_num(values / norms(values)[:, None])
+    mean = units.mean(axis=0)
+    axis = np.argmax(np.abs(np.sign(units).mean(axis=0)))
+    for along in (np.sign(mean[axis]) * np.eye(system.dim)[axis], mean):
+        if (units @ along).min() < 0 or not along.any():
+            continue
+        profile = maximise(Formula(PROJECTION, system.field, system.centre, -along), space)
+        if len(profile.resolved) > space.shells // 3 and profile.maximum < 0:
+            rows = profile.resolved[-4:]
+            return refuted(
+                f"f has no root: its component along {show(along)} is positive over "
+                f"{profile.coverage}, however small it gets",
+                witness(system, "sequence", profile.offsets[rows], -profile.values[rows]),
+                rigorous=False,
+            )
+    return unknown("no root was found from the guess or around it")

@@ -1,0 +1,134 @@
+"""(F3): θ* is globally exponentially stable, equation (6)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from salyap.flow.trajectories import Paths
+from salyap.hypotheses.attraction import marginal_verdict, plain_obstacle
+from salyap.hypotheses.common import growth_refutation, remembered, space_of
+from salyap.hypotheses.envelope import (
+    MAX_SAMPLED_DIM,
+    Pair,
+    before_first_failure,
+    explored_paths,
+    pairs_from,
+    pareto,
+)
+from salyap.hypotheses.f1 import slowest
+from salyap.hypotheses.f2 import lipschitz
+from salyap.hypotheses.measures import RADIAL_RATE
+from salyap.hypotheses.quadratic import Quadratic, decreasing_quadratic
+from salyap.hypotheses.spectrum import spectrum
+from salyap.hypotheses.survey import HALVED, flow_of, is_stiff, stray, survey, trajectories
+from salyap.search.ascent import maximise, profile_of
+from salyap.search.profile import Profile, Trend
+from salyap.search.quantity import Formula
+from salyap.system import System
+from salyap.system.newton import norms
+from salyap.verdict import Verdict
+from salyap.verdict.verdict import supported, unknown
+
+# Maxima over a few trajectories in each shell scatter by about this ratio.
+SLACK = 1.15
+
+
+@remembered
+def exponential_stability(system: System) -> Verdict:
+    for check in (plain_obstacle, marginal_verdict):
+        if (verdict := check(system)) is not None:
+            return verdict
+    quadratic = decreasing_quadratic(system)
+    if quadratic is not None and quadratic.gamma > 0:
+        return _with_quadratic(system, quadratic)
+    if system.is_affine:
+        if system.dim > MAX_SAMPLED_DIM:
+            return unknown("f is affine and Hurwitz, but too ill-conditioned to find μ and γ")
+        return _supported("f is affine, with a Hurwitz matrix", _affine_pairs(system))
+    for check in (_stalls, stray, _worsens):
+        if (verdict := check(system)) is not None:
+            return verdict
+    return _by_trajectories(system)
+
+
+def _supported(reason: str, pairs: list[Pair], **evidence: object) -> Verdict:
+    front = pareto(pairs)
+    best = min(front, key=lambda pair: pair.horizon)
+    tradeoff = {"mu": np.array([p.mu for p in front]), "gamma": np.array([p.gamma for p in front])}
+    return supported(reason, best._asdict(), tradeoff=tradeoff, **evidence)
+
+
+def _affine_pairs(system: System) -> list[Pair]:
+    return pairs_from(system, explored_paths(system)) if system.dim <= MAX_SAMPLED_DIM else []
+
+
+def _with_quadratic(system: System, quadratic: Quadratic) -> Verdict:
+    """The certificate's pair, and those that trajectories add to the trade-off."""
+    pairs = [Pair(quadratic.mu, quadratic.gamma)]
+    reason = f"V = xᵀPx decays exponentially over {quadratic.coverage}, with P {quadratic.origin}"
+    # No γ exceeds the decay at θ*, so a pair near that with μ = 1 is the whole trade-off.
+    if quadratic.mu > 1 or not quadratic.gamma > -0.8 * spectrum(system).abscissa:
+        if system.is_affine:
+            pairs += _affine_pairs(system)
+        elif not is_stiff(system) and (followed := _by_trajectories(system)):
+            tradeoff = followed.evidence["tradeoff"]
+            pairs += map(Pair, tradeoff["mu"], tradeoff["gamma"])
+    return _supported(reason, pairs, P=quadratic.P, P_gamma=quadratic.gamma)
+
+
+def _stalls(system: System) -> Verdict | None:
+    """Decay that stops being exponential, seen without following any trajectory."""
+    # A Lipschitz f that is slow at a point is slow for as long as it takes to halve.
+    candidates = [("‖θ−θ*‖/‖f‖", slowest(system))] if lipschitz(system) else []
+    inward = Formula(RADIAL_RATE, system.field, system.centre, -np.eye(system.dim))
+    candidates.append(("the least time constant on a sphere", maximise(inward, space_of(system))))
+    for name, profile in candidates:
+        times = profile.reciprocal()
+        finding = times.both_ways()
+        if finding.trend is Trend.GROWING:
+            verdict = growth_refutation(system, name, times, finding.rows)
+            return replace(verdict, reason=f"decay is not exponential: {verdict.reason}")
+    return None
+
+
+def _profiles(system: System, paths: Paths) -> dict[str, Profile]:
+    space = space_of(system)
+    with np.errstate(all="ignore"):
+        shrank = paths.growth[:, -1] < HALVED
+        overshoots = np.exp(paths.overshoots(0.0))
+        measures = {
+            # Trajectories are not followed without end, so a vast overshoot stands for any larger.
+            "the overshoot of trajectories": np.where(overshoots > 1e30, np.inf, overshoots),
+            "the time that trajectories take to shrink": np.where(shrank, 1 / paths.rates, np.nan),
+        }
+    return {name: profile_of(space, paths.starts, v, SLACK) for name, v in measures.items()}
+
+
+def _worsens(system: System) -> Verdict | None:
+    """An overshoot or a settling time that grows with the distance, or towards θ*."""
+    for name, profile in _profiles(system, survey(system)).items():
+        finding = profile.both_ways()
+        if finding.trend is Trend.GROWING:
+            again = trajectories(system, profile.offsets[finding.rows], flow_of(system, 1e-9))
+            if _profiles(system, again)[name].maximum > min(0.8 * profile.values[finding.rows[-1]], 1e8):
+                return growth_refutation(system, name, profile, finding.rows)
+    return None
+
+
+def _by_trajectories(system: System) -> Verdict:
+    everything = explored_paths(system)
+    paths = before_first_failure(everything)
+    failed = everything.take(~(everything.growth[:, -1] < HALVED))
+    radius = norms(failed.starts).min(initial=np.inf)
+    given_up = f"the solver gave up on a trajectory from radius {radius:.0e}"
+    if not len(paths.starts):
+        return unknown(given_up)
+    pairs = pairs_from(system, paths)
+    # Where the solver got nowhere, the search ends. Where it got far and saw no decay, it failed.
+    if (failed.overshoots(pairs[-1].gamma) > np.log(pairs[-1].mu)).any():
+        return unknown(f"a trajectory from radius {radius:.0e} did not shrink while it was followed")
+    for name, profile in _profiles(system, paths).items():
+        if profile.both_ways().trend is not Trend.BOUNDED:
+            unsettled = f"{name} does not level off over {profile.coverage}"
+            return unknown(given_up if len(failed.starts) else unsettled)
+    return _supported(f"{len(paths.starts)} trajectories from {profile.coverage} obey (6)", pairs)

@@ -1,0 +1,84 @@
+"""The hypothesis of Theorem 2: f(rθ)/r tends to a limit f∞, whose origin is stable."""
+
+import numpy as np
+
+from salyap.hypotheses.common import remembered, show, space_of, witness
+from salyap.hypotheses.f1 import slowest
+from salyap.hypotheses.f3 import exponential_stability
+from salyap.hypotheses.measures import SCALING_GAP
+from salyap.hypotheses.quadratic import identity_profile
+from salyap.hypotheses.survey import flow_of, start_directions, trajectories
+from salyap.search.ascent import settle
+from salyap.search.profile import WINDOW, Finding, Profile, Trend
+from salyap.search.quantity import Formula
+from salyap.system import System
+from salyap.verdict import Verdict
+from salyap.verdict.verdict import refuted, supported, unknown
+
+
+@remembered
+def stable_limit(system: System) -> Verdict:
+    """For a Lipschitz f with a root."""
+    exponential = exponential_stability(system)
+    if system.is_affine:
+        return supported("f∞ is the linear part of f, a Hurwitz matrix") if exponential else exponential
+    speeds = slowest(system).reciprocal()
+    vanishing = speeds.outward()
+    if vanishing.trend is Trend.GROWING:
+        far = speeds.offsets[vanishing.rows]
+        reason = f"f(rθ)/r tends to zero along {show(far[-1] / speeds.radii[vanishing.rows[-1]])}"
+        found = witness(system, "sequence", far, 1 / speeds.values[vanishing.rows])
+        return refuted(f"f∞ cannot be stable: {reason}", found, rigorous=False)
+    exists = _limit_exists(system)
+    if not exists:
+        return exists
+    if exponential:
+        # Scaling leaves (6) as it is, so it passes to the limit.
+        return supported(f"{exists.reason}, and f∞ inherits (F3)")
+    return _limit_flow(system, exists.reason)
+
+
+def _fading(profile: Profile) -> Finding:
+    """BOUNDED if the gap tends to zero, GROWING if it stays, and otherwise UNCLEAR."""
+    rows = profile.resolved[-4 * WINDOW :]
+    if len(rows) < 4 * WINDOW:
+        return Finding(Trend.UNCLEAR, rows)
+    early, late = (part[np.argmax(profile.values[part])] for part in np.split(rows, 2))
+    ratio = profile.values[late] / (profile.values[early] + 1e-300)
+    if ratio < 0.7 or profile.values[late] <= 1e-12 * profile.maximum:
+        return Finding(Trend.BOUNDED, rows)
+    return Finding(Trend.GROWING if ratio > 0.95 else Trend.UNCLEAR, np.array([early, late]))
+
+
+def _limit_exists(system: System) -> Verdict:
+    quantity = Formula(SCALING_GAP, system.field, system.centre, iterations=12)
+    profile, (trend, rows) = settle(quantity, space_of(system), _fading)
+    # A homogeneous f has a gap of pure rounding at every radius.
+    if trend is Trend.BOUNDED or profile.values[rows].max() < -1e-12 * slowest(system).values[-1]:
+        return supported(f"f(rθ)/r settles over {profile.coverage}")
+    if trend is Trend.UNCLEAR:
+        return unknown(f"f(rθ)/r neither settles nor keeps moving over {profile.coverage}")
+    return refuted(
+        f"there is no f∞: f(rθ)/r still moves by {profile.values[rows[-1]]:.2g} "
+        f"at radius {profile.radii[rows[-1]]:.0e}",
+        witness(system, "sequence", profile.offsets[rows], profile.values[rows]),
+        rigorous=False,
+    )
+
+
+def _limit_flow(system: System, exists: str) -> Verdict:
+    """Follow f as it is in the outermost shell, continued inwards by scaling."""
+    space, rates = space_of(system), identity_profile(system)
+    outer = rates.values[-2 * WINDOW :]
+    if (outer < 0).all() and outer.max() < 0.5 * outer.min():
+        return supported(f"{exists}, and f∞ points inwards")
+    directions = np.vstack([start_directions(system), rates.offsets[-WINDOW:]])
+    starts = space.along(directions)[-2 * len(directions) :]
+    paths = trajectories(system, starts, flow_of(system)._replace(floor=space.edges[-1]))
+    final = paths.growth[:, -1]
+    if not paths.exhausted.any() and (final < 0).all():
+        return supported(f"{exists}, and the trajectories of f∞ decay")
+    if final.max() > np.log(1e20):
+        found = witness(system, "trajectory", starts[np.argmax(final)])
+        return refuted("f∞ is unstable: a trajectory of it grows", found, rigorous=False)
+    return unknown("the trajectories of f∞ neither decay nor grow clearly")

@@ -1,0 +1,62 @@
+"""The two conditions of Theorem 1: f points inwards, and grows at most linearly."""
+
+import numpy as np
+
+from salyap.hypotheses.common import NO_ROOT, bound_verdict, remembered, show, space_of, witness
+from salyap.hypotheses.f2 import lipschitz
+from salyap.hypotheses.measures import SPEED
+from salyap.hypotheses.quadratic import affine_rate, identity_profile, is_negative
+from salyap.hypotheses.spectrum import MAX_EXACT_DIM, characteristic, exact_jacobian
+from salyap.search.ascent import settle
+from salyap.search.profile import Profile
+from salyap.search.quantity import Formula
+from salyap.system import System
+from salyap.verdict import Verdict
+from salyap.verdict.verdict import refuted, supported, unknown
+
+_MARGINAL = "⟨θ−θ*, f⟩ comes within rounding of zero"
+
+
+@remembered
+def passive(system: System) -> Verdict:
+    """⟨θ − θ*, f(θ)⟩ is negative, uniformly on every annulus about θ*."""
+    if system.found_root is None:
+        return unknown(NO_ROOT)
+    if system.is_affine:
+        return _affine(system)
+    profile = identity_profile(system)
+    if is_negative(profile):
+        return supported(f"⟨θ−θ*, f⟩ is negative over {profile.coverage}")
+    if not profile.maximum >= 0:
+        return unknown(_MARGINAL)
+    # Of the points nearly as bad as the worst, the one at the most natural distance.
+    bad = np.flatnonzero(profile.values >= profile.maximum * (1 - 1e-9))
+    return _violation(system, profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))])
+
+
+def _affine(system: System) -> Verdict:
+    rate, direction, rounding = affine_rate(system)
+    if rate < -rounding:
+        return supported("f is affine, and the symmetric part of its matrix is negative definite")
+    if rate <= rounding:
+        A = exact_jacobian(system) if system.dim <= MAX_EXACT_DIM else None
+        if A is None or min(characteristic(A + A.T)) > 0:
+            return unknown(_MARGINAL)
+    return _violation(system, direction * max(1.0, 1e-3 * np.abs(system.centre).max()))
+
+
+def _violation(system: System, offset: np.ndarray) -> Verdict:
+    reason = f"⟨θ−θ*, f⟩ is not negative at {show(system.centre + offset)}"
+    return refuted(reason, witness(system, "point", offset), rigorous=True)
+
+
+@remembered
+def linear_growth(system: System) -> Verdict:
+    """‖f(θ)‖ ≤ growth·‖θ − θ*‖. It is all of (F2) that the proof of Theorem 5 uses."""
+    if system.found_root is None:
+        return unknown(NO_ROOT)
+    if system.is_affine:
+        return supported("f is affine", {"growth": lipschitz(system).constants["L"]})
+    quantity = Formula(SPEED, system.field, system.centre, 1.0)
+    found = settle(quantity, space_of(system), Profile.both_ways)
+    return bound_verdict(system, "‖f‖/‖θ−θ*‖", "growth", *found)

@@ -1,0 +1,148 @@
+"""Find the largest value of a quantity in every shell."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+
+from salyap.batching.kernel import kernel
+from salyap.batching.tiles import map_tiles
+from salyap.search.profile import WINDOW, Finding, Profile, Trend
+from salyap.search.quantity import Quantity
+from salyap.search.space import Space
+from salyap.system.newton import norms
+
+# Rprop reads only the signs of a gradient, whose size here spans hundreds of decades.
+_RPROP = optax.scale_by_rprop(1.0, eta_plus=1.4, min_step_size=1e-14, max_step_size=1e14)
+
+
+class _Points(NamedTuple):
+    offsets: np.ndarray
+    strides: np.ndarray
+    probes: np.ndarray
+    values: np.ndarray
+
+    def take(self, rows: Any) -> "_Points":
+        return _Points(*(part[rows] for part in self))
+
+    def __or__(self, other: "_Points") -> "_Points":
+        return _Points(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+@np.errstate(all="ignore")
+def maximise(quantity: Quantity, space: Space, hints: np.ndarray | None = None) -> Profile:
+    """Sample, climb from the worst points, carry the results to other shells, and climb again."""
+    hints = space.seeds[:0] if hints is None else hints
+    offsets = np.vstack([space.seeds, hints])
+    probes = np.random.default_rng(0).normal(size=(len(offsets), 2, offsets.shape[1]))
+    strides = np.concatenate([space.strides, 0.01 * norms(hints)])
+    sampled = _evaluated(quantity, offsets, strides, probes / norms(probes)[..., None])
+    climbed = _climb(quantity, space, _starts(space, sampled, quantity.lanes))
+    carried = climbed | _carried(quantity, space, _best(space, climbed, 1))
+    climbed = _climb(quantity, space, _best(space, carried, (quantity.lanes + 1) // 2))
+    found = climbed | _carried(quantity, space, _best(space, climbed, 1))
+    return _rechecked(quantity, space, _best(space, found, 1), sampled)
+
+
+def profile_of(space: Space, offsets: np.ndarray, values: np.ndarray, slack: float) -> Profile:
+    """The profile of values already in hand."""
+    best = _best(space, _Points(offsets, values, offsets, values), 1)
+    return Profile(space, best.offsets, best.probes, best.values, best.values, best.values, slack)
+
+
+def settle(
+    quantity: Quantity, space: Space, trend_of: Callable[[Profile], Finding], hints: Any = None
+) -> tuple[Profile, Finding]:
+    """`maximise`, looking much farther out if the trend is not yet clear."""
+    profile = maximise(quantity, space, hints)
+    if trend_of(profile).trend is Trend.UNCLEAR:
+        profile = maximise(quantity, space.widened(1e15), profile.offsets)
+    return profile, trend_of(profile)
+
+
+def _evaluated(quantity: Quantity, offsets: Any, strides: Any, probes: Any) -> _Points:
+    values, probes = quantity.values(offsets, probes)
+    return _Points(offsets, strides, probes, values)
+
+
+def _best(space: Space, points: _Points, count: int) -> _Points:
+    return points.take(space.highest(points.offsets, points.values, count))
+
+
+def _starts(space: Space, sampled: _Points, lanes: int) -> _Points:
+    """The worst points overall, and of random subsets, which lie on other hills."""
+    starts = _best(space, sampled, (lanes + 1) // 2)
+    for part in range(lanes // 2):
+        starts |= _best(space, sampled.take(slice(part, None, 7)), 1)
+    return starts
+
+
+def _carried(quantity: Quantity, space: Space, best: _Points) -> _Points:
+    """Each shell's best point, moved to other shells: scaled, and along the line of the last two."""
+    count = len(best.offsets)
+    leaders = np.unique([np.argmax(np.nan_to_num(best.values, nan=-np.inf)), count - 1])
+    sources = np.concatenate([np.arange(count)] * 2 + [np.full(count, i) for i in leaders])
+    radii = norms(best.offsets)
+    factors = np.concatenate([[10.0] * count, [0.1] * count, *(radii / radii[i] for i in leaders)])
+    scaled = best.take(sources)
+    beyond = best.offsets[1:] + 10 * np.diff(best.offsets, axis=0)
+    offsets = np.vstack([scaled.offsets * factors[:, None], beyond])
+    strides = np.concatenate([scaled.strides * factors, best.strides[1:]])
+    probes = np.vstack([scaled.probes, best.probes[1:]])
+    inside = (space.edges[0] < norms(offsets)) & (norms(offsets) < space.edges[-1])
+    return _evaluated(quantity, offsets[inside], strides[inside], probes[inside])
+
+
+@kernel()
+def _rprop_step(signs: jax.Array, sizes: jax.Array, previous: jax.Array) -> Any:
+    # The state holds this step's update; the update that optax returns is the last step's.
+    _, state = _RPROP.update(signs, optax.ScaleByRpropState(sizes, previous))
+    return state.step_sizes, state.prev_updates
+
+
+def _climb(quantity: Quantity, space: Space, starts: _Points) -> _Points:
+    """Ascend from each start within its shell, and keep the highest point on the way."""
+    shells = space.shell_of(starts.offsets)
+    low, high = space.edges[shells] * (1 + 1e-9), space.edges[shells + 1] * (1 - 1e-9)
+    best = _Points(*(part.copy() for part in starts))
+    offsets, probes = starts.offsets, starts.probes
+    unit = starts.strides[:, None] / np.sqrt(offsets.shape[1])
+    sizes, update = np.ones_like(offsets), np.zeros_like(offsets)
+    for _ in range(quantity.iterations):
+        strides = norms(unit * sizes)
+        values, probes, gradients = quantity.slopes(offsets, probes, strides)
+        better = (values >= best.values) | np.isnan(best.values)
+        for kept, new in zip(best, (offsets, strides, probes, values), strict=True):
+            kept[better] = new[better]
+        radii = norms(offsets)
+        gradients = _along_shell(gradients, offsets / radii[:, None], radii, low, high)
+        signs = np.sign(np.nan_to_num(gradients))
+        sizes, update = map_tiles(_rprop_step, signs, sizes, update, width=512)
+        sizes = np.minimum(sizes, 0.3 * radii[:, None] / unit)
+        offsets = offsets + unit * update
+        offsets *= (np.clip(norms(offsets), low, high) / norms(offsets))[:, None]
+    return best
+
+
+def _along_shell(gradients: Any, outward: Any, radii: Any, low: Any, high: Any) -> np.ndarray:
+    """Drop the part of a gradient that presses on the wall of its shell."""
+    radial = np.sum(gradients * outward, axis=1)
+    pressing = np.where(radial > 0, radii >= high * (1 - 1e-9), radii <= low * (1 + 1e-9))
+    return gradients - (pressing * radial)[:, None] * outward
+
+
+def _rechecked(quantity: Quantity, space: Space, best: _Points, sampled: _Points) -> Profile:
+    """Recheck until the highest value of every window of shells is one that has been rechecked."""
+    values, checked = best.values.copy(), np.zeros(len(best.values), bool)
+    for window in np.array_split(np.arange(len(values)), -(-len(values) // WINDOW)):
+        while not checked[window].all():
+            unresolved = checked[window] & np.isnan(values[window])
+            top = window[np.argmax(np.where(unresolved, -np.inf, values[window]))]
+            if checked[top]:
+                break
+            values[top], checked[top] = quantity.recheck(best.offsets[top], best.probes[top]), True
+    shells = space.shell_of(sampled.offsets)
+    typical = [np.median(sampled.values[shells == k]) for k in space.shell_of(best.offsets)]
+    return Profile(space, best.offsets, best.probes, values, best.values, np.array(typical))

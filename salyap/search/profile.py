@@ -1,0 +1,124 @@
+"""A quantity's largest value against radius, and whether it has stopped growing."""
+
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from salyap.search.space import Space
+from salyap.system.newton import norms
+
+WINDOW = 3
+"""Shells are compared in groups of this many decades, which evens out slow oscillation."""
+
+# A feature thinner than this fraction of its distance from the origin falls between floats.
+THINNEST = 1e-13
+NEGLIGIBLE = 1e-12
+HUGE = 1e150
+
+
+class Trend(IntEnum):
+    BOUNDED = auto()
+    UNCLEAR = auto()
+    GROWING = auto()
+
+
+class Finding(NamedTuple):
+    trend: Trend
+    rows: np.ndarray
+    """The shells that show it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The worst point of each shell, from the innermost out."""
+
+    space: Space
+    offsets: np.ndarray
+    probes: np.ndarray
+    values: np.ndarray
+    """NaN where the quantity could not be resolved."""
+    rough_values: np.ndarray
+    """The same before they were rechecked."""
+    typical: np.ndarray
+    """The median over each shell's seeds."""
+    slack: float = 1.02
+    """The ratio of two values that the search cannot tell apart."""
+
+    @property
+    def radii(self) -> np.ndarray:
+        return norms(self.offsets)
+
+    @property
+    def resolved(self) -> np.ndarray:
+        return np.flatnonzero(~np.isnan(self.values))
+
+    @property
+    def worst(self) -> int:
+        return int(np.argmax(np.where(np.isnan(self.values), -np.inf, self.values)))
+
+    @property
+    def maximum(self) -> float:
+        return float(self.values[self.worst])
+
+    @property
+    def coverage(self) -> str:
+        shells = self.space.shell_of(self.offsets[self.resolved])
+        if not len(shells):
+            return "no radius"
+        return f"radii {self.space.edges[shells[0]]:.0e} to {self.space.edges[shells[-1] + 1]:.0e}"
+
+    def as_evidence(self) -> dict[str, np.ndarray]:
+        return {"radius": self.radii, "value": self.values}
+
+    def reciprocal(self) -> "Profile":
+        """1/|value|: it grows where the quantity tends to zero."""
+        with np.errstate(all="ignore"):
+            return replace(self, values=np.abs(1 / self.values))
+
+    def outward(self) -> Finding:
+        """The trend as the radius grows."""
+        rows, in_tail = self.resolved, self.radii > self.space.core
+        if in_tail[rows].sum() < 2 * WINDOW and not self.maximum > HUGE:
+            return Finding(Trend.UNCLEAR, rows[-WINDOW:])
+        fell = self.values[rows[-WINDOW:]].max() < self.maximum / 2
+        if fell and self.radii[self.worst] * THINNEST > self.space.finest:
+            # Growth that stops only where float64 loses the thinnest feature has not stopped.
+            before_the_fall = self._trend(rows[rows <= self.worst], in_tail)
+            if before_the_fall.trend is Trend.GROWING:
+                return before_the_fall
+        return self._trend(rows, in_tail)
+
+    def inward(self) -> Finding:
+        """The trend as the radius shrinks, as far as float64 resolves the centre."""
+        rows, in_tail = self.resolved[::-1], self.radii < self.space.finest
+        return self._trend(rows, in_tail) if in_tail[rows].sum() >= 3 else Finding(Trend.BOUNDED, rows)
+
+    def both_ways(self) -> Finding:
+        return max(self.outward(), self.inward(), key=lambda finding: finding.trend)
+
+    def _trend(self, rows: np.ndarray, in_tail: np.ndarray) -> Finding:
+        values, tail = self.values[rows], int(in_tail[rows].sum())
+        overflows = (values > HUGE) & in_tail[rows]
+        if overflows.any():
+            overflow = int(np.argmax(overflows))
+            return Finding(Trend.GROWING, rows[max(overflow - WINDOW, 0) : overflow + 1])
+        if len(rows) < 2 * WINDOW or tail < 3:
+            return Finding(Trend.UNCLEAR, rows[-WINDOW:])
+        width = min(WINDOW, tail // 3)
+        windows = np.split(rows[-3 * width :], 3)
+        tops = np.array([window[np.argmax(self.values[window])] for window in windows])
+        first, middle, last = self.values[tops]
+        if last <= NEGLIGIBLE * values.max():
+            return Finding(Trend.BOUNDED, tops)
+        # Logarithmic growth adds as much in each window. An approach to a limit adds less and less.
+        steady = middle > self.slack * first and last - middle >= 0.7 * (middle - first)
+        steady &= last > self.slack**2 * 1.1 * first
+        if steady and last > 1.1 * values[-tail : -2 * width][1:].max(initial=first):
+            return Finding(Trend.GROWING, tops)
+        doubling = (values[-WINDOW:] > 2 * values[-WINDOW - 1 : -1]).all()
+        if doubling and last > values[:-WINDOW].max():
+            return Finding(Trend.GROWING, rows[-WINDOW - 1 :])
+        level = last <= self.slack * values[:-width].max() and not steady and not doubling
+        return Finding(Trend.BOUNDED if level else Trend.UNCLEAR, tops)

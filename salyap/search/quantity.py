@@ -1,0 +1,138 @@
+"""What a search maximises."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from salyap.batching.kernel import kernel
+from salyap.batching.tiles import map_tiles
+from salyap.graph.function import Function
+from salyap.graph.precise import precise_value, signed_value
+from salyap.graph.read import read
+from salyap.search.landing import tile_width
+
+POWER_STEPS = 6
+
+
+class Quantity(Protocol):
+    """A number at each offset from the centre.
+
+    It may be a matrix norm, found by power iteration. Each point then carries `probes`, two
+    unit vectors that every evaluation improves.
+    """
+
+    @property
+    def lanes(self) -> int:
+        """How many points in each shell are worth an ascent."""
+
+    @property
+    def iterations(self) -> int: ...
+
+    def values(self, offsets: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values, and better probes."""
+
+    def slopes(self, offsets: np.ndarray, probes: np.ndarray, strides: np.ndarray) -> Any:
+        """Values, better probes, and gradients."""
+
+    def recheck(self, offset: np.ndarray, probe: np.ndarray) -> float:
+        """One value at higher accuracy, or NaN."""
+
+
+class Measure(NamedTuple):
+    """A formula in f, each part called as `(f, theta, offset, probes, parameters)`."""
+
+    value: Callable[..., jax.Array]
+    improve_probes: Callable[..., jax.Array] | None = None
+    signed: bool = False
+    """Whether the sign matters, however small the value."""
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A `Measure` of a function: differentiated by JAX, and rechecked in 320-bit arithmetic."""
+
+    measure: Measure
+    function: Function
+    centre: np.ndarray
+    parameters: Any = ()
+    iterations: int = 30
+
+    @property
+    def lanes(self) -> int:
+        return 6 if self.function.cost < 10_000 else 2
+
+    def values(self, offsets: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.slopes(offsets, probes, offsets)[:2]
+
+    def slopes(self, offsets: np.ndarray, probes: np.ndarray, strides: np.ndarray) -> Any:
+        fixed = self.function, self.centre, self.parameters
+        work = functools.partial(_slopes, *fixed, measure=self.measure)
+        return map_tiles(work, offsets, probes, width=2 * tile_width(self.function))
+
+    def recheck(self, offset: np.ndarray, probe: np.ndarray) -> float:
+        theta = self.centre + offset
+        arguments = self._at_one_point, theta, theta - self.centre, probe
+        return signed_value(*arguments) if self.measure.signed else float(precise_value(*arguments))
+
+    @functools.cached_property
+    def _at_one_point(self) -> Function:
+        def value(theta: jax.Array, offset: jax.Array, probes: jax.Array) -> jax.Array:
+            return self.measure.value(self.function, theta, offset, probes, self.parameters)
+
+        graph, constants, _ = read(value, self.centre, self.centre, np.stack([self.centre] * 2))
+        return Function(graph, tuple(map(np.asarray, constants)))
+
+
+@kernel("measure")
+def _slopes(
+    function: Function,
+    centre: jax.Array,
+    parameters: Any,
+    offsets: jax.Array,
+    probes: jax.Array,
+    measure: Measure,
+) -> Any:
+    def one(offset: jax.Array, probe: jax.Array) -> Any:
+        def improved(_: int, old: jax.Array) -> jax.Array:
+            assert measure.improve_probes is not None
+            new = measure.improve_probes(function, centre + offset, offset, old, parameters)
+            return jnp.where(jnp.isfinite(new).all(), new, old)
+
+        def value(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return (measure.value(function, theta, theta - centre, probe, parameters),) * 2
+
+        if measure.improve_probes is not None:
+            probe = jax.lax.fori_loop(0, POWER_STEPS, improved, probe)
+        gradient, result = function.gradient(value, has_aux=True)(centre + offset)
+        return result, probe, gradient
+
+    return jax.vmap(one)(offsets, probes)
+
+
+@dataclass(frozen=True, eq=False)
+class Opaque:
+    """A costly quantity with no gradient, which is estimated along a few random directions."""
+
+    compute: Callable[[np.ndarray], np.ndarray]
+    compute_accurately: Callable[[np.ndarray], np.ndarray]
+    lanes: int = 2
+    iterations: int = 8
+
+    def values(self, offsets: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.compute(offsets), probes
+
+    def slopes(self, offsets: np.ndarray, probes: np.ndarray, strides: np.ndarray) -> Any:
+        count, dim = offsets.shape
+        rng = np.random.default_rng(strides.view(np.uint64)[:4])
+        directions = np.linalg.qr(rng.normal(size=(dim, min(dim, 3))))[0].T
+        shifts = 0.03 * strides[:, None, None] * np.vstack([np.zeros(dim), directions])
+        values = self.compute((offsets[:, None] + shifts).reshape(-1, dim)).reshape(count, -1)
+        return values[:, 0], probes, (values[:, 1:] - values[:, :1]) @ directions
+
+    def recheck(self, offset: np.ndarray, probe: np.ndarray) -> float:
+        return float(self.compute_accurately(offset[None])[0])
