@@ -1,0 +1,1 @@
+"""Rigorous bounds on a function over all of R^d."""
