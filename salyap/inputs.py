@@ -54,3 +54,10 @@ def whole_number(name: str, value: Any, *, at_most: int = 2**53) -> int:
     if number > at_most:
         raise InputError(f"{name} must be at most {at_most:,}, not {number:,.0f}")
     return int(number)
+
+
+def seconds(timeout: Any) -> float:
+    """A time limit, infinite if there is none."""
+    if timeout is None or timeout == math.inf:
+        return math.inf
+    return real_number("timeout", timeout, at_least=0)

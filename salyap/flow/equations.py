@@ -81,7 +81,7 @@ class Equations(NamedTuple):
         and of the gradient of ‖y(T)‖²."""
         theta, kappa = self.point(shrink, r, y), self.problem.kappa
 
-        def column(unit: jax.Array, curvature: jax.Array) -> jax.Array:
+        def column(unit: Any, curvature: jax.Array) -> jax.Array:
             change = jax.jvp(self.pull, (theta, costate), (r * shrink / 2 * unit, curvature))[1]
             return change + kappa * curvature + unit
 

@@ -35,6 +35,8 @@ class FlowIntegral:
     solver: diffrax.AbstractSolver | None
     stiff_at_root: bool
     stiff_elsewhere: bool
+    patient: bool = True
+    """Whether to spend seconds on one hard point. A search, which meets thousands, does not."""
 
     @classmethod
     def of(
@@ -62,6 +64,10 @@ class FlowIntegral:
     def tightest(self) -> "FlowIntegral":
         return replace(self, problem=self.problem._replace(tolerance=0.0))
 
+    def hasty(self, rtol: float) -> "FlowIntegral":
+        problem = self.problem._replace(tolerance=rtol / 10, max_defect=rtol / 5)
+        return replace(self, problem=problem, patient=False)
+
     def __call__(self, offsets: Any, order: int) -> Integrals:
         """Integrals at θ − θ* = each row of `offsets`; NaN for a row that no method solves."""
         return self._traced(offsets, order) if is_traced(offsets) else self._eager(offsets, order)
@@ -80,6 +86,8 @@ class FlowIntegral:
             return [first, alone._replace(solver=self.solver, tighten=0.003)]
         longer = first._replace(max_steps=2048, max_stored_steps=512)
         stores = uses_adjoints(len(self.problem.root), order)
+        if not self.patient:
+            return [first, alone._replace(tighten=1e-4, max_steps=1024, max_stored_steps=512)]
         return [first, *[longer] * stores, alone, implicit]
 
     def _width(self, count: int, order: int, method: Method, hardware: Any) -> int:

@@ -41,7 +41,7 @@ class _Blocks(NamedTuple):
             for start, end, shape in zip([0, *ends], ends, self.shapes, strict=False)
         ]
 
-    def join(self, parts: Sequence[jax.Array]) -> jax.Array:
+    def join(self, parts: Sequence[Any]) -> jax.Array:
         return jnp.concatenate([jnp.ravel(part) for part in parts])
 
     def rate(self, equations: Callable[..., Any], kappa: Any, *fixed: Any) -> Callable[..., Any]:
@@ -62,7 +62,7 @@ class _Blocks(NamedTuple):
             return self.join([jnp.full(shape, tolerance * (s + low)) for shape, s, low in pairs])
 
         least = jnp.min(tolerance)
-        return Controller(lambda state: lanewise(allowance)(state, tolerance, *fixed), least, least)
+        return Controller(least, least, lambda state: lanewise(allowance)(state, tolerance, *fixed))
 
 
 def uses_adjoints(dim: int, order: int) -> bool:

@@ -76,10 +76,10 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
     span a hundred decades between lanes, and an entry matters only beside the others of its block.
     """
 
-    allowance: Callable[[jax.Array], jax.Array] = eqx.field(static=True)
-    # Implicit solvers read these three for their Newton iterations.
+    # Implicit solvers read rtol, atol and norm for their Newton iterations.
     rtol: Any
     atol: Any
+    allowance: Callable[[jax.Array], jax.Array] = eqx.field(static=True)
     norm: Callable[..., Any] = optimistix.max_norm
 
     def wrap(self, direction: Any) -> "Controller":
@@ -114,7 +114,7 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
 
 
 def integrate(
-    rate: Callable[[jax.Array, jax.Array], jax.Array],
+    rate: Callable[[Any, jax.Array], jax.Array],
     start: jax.Array,
     span: tuple[Any, Any],
     first_step: jax.Array,

@@ -65,7 +65,7 @@ def features(function: Function, theta: jax.Array) -> tuple[jax.Array, np.ndarra
 def _arguments(
     graph: Graph, node: Node, values: dict[int, Any], varying: set[int]
 ) -> Iterator[tuple[Any, Any, bool]]:
-    """For each argument: a key that tells it from others, its value, and whether zero is special."""
+    """For each argument: a key that identifies it, its value, and whether zero is special."""
     op, slots = node.op, node.inputs
     if not slots or not graph.types[slots[0]].is_float:
         return

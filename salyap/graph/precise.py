@@ -102,7 +102,8 @@ def _to_host(array: jax.Array) -> Any:
 
 def _rearranged(node: Node, operands: list[Any], floats: list[int]) -> list[np.ndarray]:
     """Let JAX move the entries' positions about, then fetch the entries."""
-    entries, positions = [], list(operands)
+    entries: list[np.ndarray] = []
+    positions = list(operands)
     for i in floats:
         first = sum(map(len, entries))
         entries.append(np.ravel(operands[i]))

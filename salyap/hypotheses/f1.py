@@ -88,7 +88,9 @@ def _affine(system: System) -> Verdict:
         return refuted("f is affine with a singular matrix, and has no root", None, rigorous=True)
     null = np.linalg.svd(scaled / columns)[2][-1] / columns
     other = witness(system, "root", null / norms(null) * (1 + norms(system.centre)))
-    return refuted("f is affine with a singular matrix: its roots fill a line", other, rigorous=True)
+    return refuted(
+        "f is affine with a singular matrix: its roots fill a line", other, rigorous=True
+    )
 
 
 @np.errstate(all="ignore")

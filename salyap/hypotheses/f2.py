@@ -32,7 +32,9 @@ def lipschitz(system: System) -> Verdict:
     if rough is not None and rough.breaks_lipschitz:
         return _rough_verdict(system, rough)
     quantity = Formula(JACOBIAN_NORM, system.field, system.centre)
-    verdict = bound_verdict(system, "‖Df‖", "L", *settle(quantity, space_of(system), Profile.outward))
+    verdict = bound_verdict(
+        system, "‖Df‖", "L", *settle(quantity, space_of(system), Profile.outward)
+    )
     if verdict.holds and hidden_smoothness(system.field) == 0:
         return unknown(_HIDDEN.format("a jump"))
     return verdict

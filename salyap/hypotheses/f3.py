@@ -45,8 +45,8 @@ def exponential_stability(system: System) -> Verdict:
         if system.dim > MAX_SAMPLED_DIM:
             return unknown("f is affine and Hurwitz, but too ill-conditioned to find μ and γ")
         return _supported("f is affine, with a Hurwitz matrix", _affine_pairs(system))
-    for check in (_stalls, stray, _worsens):
-        if (verdict := check(system)) is not None:
+    for refute in (_stalls, stray, _worsens):
+        if (verdict := refute(system)) is not None:
             return verdict
     return _by_trajectories(system)
 
@@ -110,7 +110,9 @@ def _worsens(system: System) -> Verdict | None:
         finding = profile.both_ways()
         if finding.trend is Trend.GROWING:
             again = trajectories(system, profile.offsets[finding.rows], flow_of(system, 1e-9))
-            if _profiles(system, again)[name].maximum > min(0.8 * profile.values[finding.rows[-1]], 1e8):
+            if _profiles(system, again)[name].maximum > min(
+                0.8 * profile.values[finding.rows[-1]], 1e8
+            ):
                 return growth_refutation(system, name, profile, finding.rows)
     return None
 
@@ -126,7 +128,9 @@ def _by_trajectories(system: System) -> Verdict:
     pairs = pairs_from(system, paths)
     # Where the solver got nowhere, the search ends. Where it got far and saw no decay, it failed.
     if (failed.overshoots(pairs[-1].gamma) > np.log(pairs[-1].mu)).any():
-        return unknown(f"a trajectory from radius {radius:.0e} did not shrink while it was followed")
+        return unknown(
+            f"a trajectory from radius {radius:.0e} did not shrink while it was followed"
+        )
     for name, profile in _profiles(system, paths).items():
         if profile.both_ways().trend is not Trend.BOUNDED:
             unsettled = f"{name} does not level off over {profile.coverage}"

@@ -21,7 +21,11 @@ def stable_limit(system: System) -> Verdict:
     """For a Lipschitz f with a root."""
     exponential = exponential_stability(system)
     if system.is_affine:
-        return supported("f∞ is the linear part of f, a Hurwitz matrix") if exponential else exponential
+        return (
+            supported("f∞ is the linear part of f, a Hurwitz matrix")
+            if exponential
+            else exponential
+        )
     speeds = slowest(system).reciprocal()
     vanishing = speeds.outward()
     if vanishing.trend is Trend.GROWING:

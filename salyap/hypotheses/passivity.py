@@ -25,13 +25,15 @@ def passive(system: System) -> Verdict:
     if system.is_affine:
         return _affine(system)
     profile = identity_profile(system)
-    if is_negative(profile):
+    if is_negative(system, np.eye(system.dim), profile):
         return supported(f"⟨θ−θ*, f⟩ is negative over {profile.coverage}")
     if not profile.maximum >= 0:
         return unknown(_MARGINAL)
     # Of the points nearly as bad as the worst, the one at the most natural distance.
     bad = np.flatnonzero(profile.values >= profile.maximum * (1 - 1e-9))
-    return _violation(system, profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))])
+    return _violation(
+        system, profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))]
+    )
 
 
 def _affine(system: System) -> Verdict:

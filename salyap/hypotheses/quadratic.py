@@ -16,7 +16,7 @@ from salyap.hypotheses.spectrum import (
     exact_jacobian,
     spectrum,
 )
-from salyap.search.ascent import maximise
+from salyap.search.ascent import maximise, stays_negative
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
 from salyap.system import System
@@ -61,13 +61,8 @@ def identity_profile(system: System) -> Profile:
     return rate_profile(system, np.eye(system.dim))
 
 
-def is_negative(profile: Profile) -> bool:
-    """Whether the quantity is negative throughout, and not just short of touching zero."""
-    space, radii = profile.space, profile.radii
-    central = (0.01 * space.finest < radii) & (radii < 100 * space.core)
-    clear = profile.values < 1e-9 * np.fmin(profile.typical, 0)
-    doubted = np.isnan(profile.values) & (profile.rough_values > 0)
-    return bool(profile.maximum < 0 and clear[central].all() and not doubted.any())
+def is_negative(system: System, P: np.ndarray, profile: Profile) -> bool:
+    return stays_negative(Formula(RADIAL_RATE, system.field, system.centre, P), profile)
 
 
 @remembered
@@ -78,7 +73,7 @@ def decreasing_quadratic(system: System) -> Quadratic | None:
     if system.is_affine:
         return _affine(system)
     for P, origin, profile in _trials(system):
-        if is_negative(profile):
+        if is_negative(system, P, profile):
             uniform = profile.reciprocal().both_ways().trend is Trend.BOUNDED
             gamma = -SEARCH_MARGIN * profile.maximum if uniform else 0.0
             return Quadratic(P, origin, gamma, profile.coverage)

@@ -142,16 +142,18 @@ def _trap(system: System, stuck: Paths) -> Verdict | None:
     ends = ends[np.unique(np.log(norms(ends)).round(3), return_index=True)[1]]
     ends = ends[np.unique(np.linspace(0, len(ends) - 1, 16).astype(int))]
     nudges = np.array([0.0, 0.004, 0.03, 0.2])
-    starts = (ends[:, None] * (1 - nudges)[:, None]).reshape(-1, system.dim)
-    paths = trajectories(system, starts, flow_of(system, 1e-8))
-    levels = paths.growth + np.log(norms(starts))[:, None]
-    # The largest radius in the third and the last quarter of the time, for each end and nudge.
-    quarter = np.ceil(4 * paths.times / (paths.times[:, -1:] + 1e-300))
-    peaks = np.stack([np.where(quarter == k, levels, -1e3).max(axis=1) for k in (3, 4)], axis=-1)
-    peaks = peaks.reshape(len(ends), len(nudges), 2)
-    wander = np.abs(peaks - peaks[:, :1, 1:]).max(axis=2)
+    points = (ends[:, None] * (1 - nudges)[:, None]).reshape(-1, system.dim)
+    peaks, circling = [], np.ones(len(points), bool)
+    for _ in range(4):
+        leg = trajectories(system, points, flow_of(system, 1e-8))
+        peaks.append(leg.growth.max(axis=1) + np.log(norms(points)))
+        # A solver that chatters on a jump of f uses up its steps without going anywhere.
+        circling &= leg.exhausted & (norms(leg.ends - points) > 1e-3 * norms(points))
+        points = np.where(circling[:, None], leg.ends, points)
+    late = np.where(circling, peaks[-2:], np.nan).reshape(2, len(ends), len(nudges))
+    wander = np.abs(late - late[-1, :, :1]).max(axis=0)
     returned = (wander[:, 1:] + wander[:, :1] < nudges[1:] / 10).any(axis=1)
-    for end in ends[returned & paths.exhausted[:: len(nudges)]]:
+    for end in points[:: len(nudges)][returned]:
         return refuted(
             f"trajectories settle on a cycle or other attractor, {norms(end):.4g} away from θ*",
             witness(system, "trajectory", end),

@@ -1,7 +1,9 @@
 """Ways to compute a Lyapunov function and its derivatives at rows of θ − θ*."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import jax
@@ -9,9 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 import scipy.linalg
 
+from salyap.batching.tiles import map_tiles
 from salyap.flow.integral import FlowIntegral
 from salyap.flow.sensitivity import INCONSISTENT
 from salyap.graph.features import has_switches
+from salyap.graph.function import Function
 from salyap.system.layout import is_traced
 
 RELATIVE_STEP = 2e-4
@@ -103,3 +107,31 @@ class FlowForm:
         around = around.reshape(count, 2, d, *around.shape[1:])
         slopes = ((around[:, 0] - around[:, 1]).T / (2 * step)).T
         return slopes if order == 1 else (slopes + slopes.swapaxes(1, 2)) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class AutodiffForm:
+    """The user's own V, a function of flat θ."""
+
+    function: Callable[[jax.Array], jax.Array]
+    field: Function
+    root: np.ndarray
+
+    def derivative(self, offsets: Any, order: int) -> Any:
+        return self._mapped(order, offsets)
+
+    def vdot(self, offsets: Any) -> Any:
+        return self._mapped(3, offsets)
+
+    @cached_property
+    def _compiled(self) -> list[Any]:
+        def vdot(theta: jax.Array) -> jax.Array:
+            return jax.jvp(self.function, (theta,), (self.field(theta),))[1]
+
+        parts = self.function, jax.grad(self.function), jax.hessian(self.function), vdot
+        return [jax.jit(jax.vmap(part)) for part in parts]
+
+    def _mapped(self, part: int, offsets: Any) -> Any:
+        if is_traced(offsets):
+            return self._compiled[part](self.root + offsets)
+        return map_tiles(self._compiled[part], self.root + offsets, width=128)

@@ -64,7 +64,9 @@ class LyapunovFunction:
             drift = jax.vmap(self.system.field)(self.system.flat_root + offsets)
             return jnp.sum(self._derivative(1, offsets) * drift, axis=1)
 
-        return _with_slope(self.form.vdot, lambda x, dx: jax.jvp(by_gradient, (x,), (dx,))[1], offsets)
+        return _with_slope(
+            self.form.vdot, lambda x, dx: jax.jvp(by_gradient, (x,), (dx,))[1], offsets
+        )
 
 
 def _with_slope(compute: Callable[[Any], Any], slope: Callable[[Any, Any], Any], rows: Any) -> Any:

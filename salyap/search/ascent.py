@@ -43,13 +43,13 @@ def maximise(quantity: Quantity, space: Space, hints: np.ndarray | None = None) 
     carried = climbed | _carried(quantity, space, _best(space, climbed, 1))
     climbed = _climb(quantity, space, _best(space, carried, (quantity.lanes + 1) // 2))
     found = climbed | _carried(quantity, space, _best(space, climbed, 1))
-    return _rechecked(quantity, space, _best(space, found, 1), sampled)
+    return _rechecked(quantity, space, _best(space, found, 1))
 
 
 def profile_of(space: Space, offsets: np.ndarray, values: np.ndarray, slack: float) -> Profile:
     """The profile of values already in hand."""
     best = _best(space, _Points(offsets, values, offsets, values), 1)
-    return Profile(space, best.offsets, best.probes, best.values, best.values, best.values, slack)
+    return Profile(space, best.offsets, best.probes, best.values, best.values, slack)
 
 
 def settle(
@@ -80,7 +80,7 @@ def _starts(space: Space, sampled: _Points, lanes: int) -> _Points:
 
 
 def _carried(quantity: Quantity, space: Space, best: _Points) -> _Points:
-    """Each shell's best point, moved to other shells: scaled, and along the line of the last two."""
+    """Each shell's best point, moved to other shells: scaled, and in line with the one before."""
     count = len(best.offsets)
     leaders = np.unique([np.argmax(np.nan_to_num(best.values, nan=-np.inf)), count - 1])
     sources = np.concatenate([np.arange(count)] * 2 + [np.full(count, i) for i in leaders])
@@ -133,7 +133,7 @@ def _along_shell(gradients: Any, outward: Any, radii: Any, low: Any, high: Any) 
     return gradients - (pressing * radial)[:, None] * outward
 
 
-def _rechecked(quantity: Quantity, space: Space, best: _Points, sampled: _Points) -> Profile:
+def _rechecked(quantity: Quantity, space: Space, best: _Points) -> Profile:
     """Recheck until the highest value of every window of shells is one that has been rechecked."""
     values, checked = best.values.copy(), np.zeros(len(best.values), bool)
     for window in np.array_split(np.arange(len(values)), -(-len(values) // WINDOW)):
@@ -143,6 +143,25 @@ def _rechecked(quantity: Quantity, space: Space, best: _Points, sampled: _Points
             if checked[top]:
                 break
             values[top], checked[top] = quantity.recheck(best.offsets[top], best.probes[top]), True
-    shells = space.shell_of(sampled.offsets)
-    typical = [np.median(sampled.values[shells == k]) for k in space.shell_of(best.offsets)]
-    return Profile(space, best.offsets, best.probes, values, best.values, np.array(typical))
+    return Profile(space, best.offsets, best.probes, values, best.values, quantity.slack)
+
+
+@np.errstate(all="ignore")
+def stays_negative(quantity: Quantity, profile: Profile) -> bool:
+    """Whether the quantity is negative throughout, and not just short of touching zero.
+
+    It touches if a point is a million times nearer zero than its neighbours on either side.
+    Far from the problem's own scale that is how any uneven decay looks, so it counts only near.
+    """
+    doubted = np.isnan(profile.values) & (profile.rough_values > 0)
+    if not profile.maximum < 0 or doubted.any():
+        return False
+    space, radii = profile.space, profile.radii
+    rows = np.flatnonzero((0.01 * space.finest < radii) & (radii < 100 * space.core))
+    offsets = profile.offsets[rows, None]
+    aside = np.random.default_rng(0).normal(size=(len(rows), 3, offsets.shape[-1]))
+    aside *= 0.01 * norms(offsets)[..., None] / norms(aside)[..., None]
+    around = np.stack([offsets + aside, offsets - aside]).reshape(-1, offsets.shape[-1])
+    values = quantity.values(around, np.stack([around] * 2, axis=1))[0]
+    depth = np.nan_to_num(-values).reshape(2, len(rows), 3).min(axis=0).max(axis=1)
+    return not (-profile.values[rows] < 1e-6 * depth).any()

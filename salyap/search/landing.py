@@ -1,7 +1,7 @@
 """Move points onto the thin sets where a function bends or switches."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -17,10 +17,10 @@ NEWTON_STEPS = 64
 
 
 class Landing(NamedTuple):
-    points: np.ndarray
-    gaps: np.ndarray
+    points: Any
+    gaps: Any
     """How far each feature still is from its level."""
-    normals: np.ndarray
+    normals: Any
     """The gradient of each feature."""
 
     @property

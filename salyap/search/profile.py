@@ -41,9 +41,7 @@ class Profile:
     """NaN where the quantity could not be resolved."""
     rough_values: np.ndarray
     """The same before they were rechecked."""
-    typical: np.ndarray
-    """The median over each shell's seeds."""
-    slack: float = 1.02
+    slack: float
     """The ratio of two values that the search cannot tell apart."""
 
     @property
@@ -93,7 +91,9 @@ class Profile:
     def inward(self) -> Finding:
         """The trend as the radius shrinks, as far as float64 resolves the centre."""
         rows, in_tail = self.resolved[::-1], self.radii < self.space.finest
-        return self._trend(rows, in_tail) if in_tail[rows].sum() >= 3 else Finding(Trend.BOUNDED, rows)
+        return (
+            self._trend(rows, in_tail) if in_tail[rows].sum() >= 3 else Finding(Trend.BOUNDED, rows)
+        )
 
     def both_ways(self) -> Finding:
         return max(self.outward(), self.inward(), key=lambda finding: finding.trend)

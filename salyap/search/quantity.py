@@ -33,6 +33,10 @@ class Quantity(Protocol):
     @property
     def iterations(self) -> int: ...
 
+    @property
+    def slack(self) -> float:
+        """The ratio of two maxima that an ascent this long cannot tell apart."""
+
     def values(self, offsets: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values, and better probes."""
 
@@ -61,6 +65,7 @@ class Formula:
     centre: np.ndarray
     parameters: Any = ()
     iterations: int = 30
+    slack: float = 1.02
 
     @property
     def lanes(self) -> int:
@@ -122,6 +127,7 @@ class Opaque:
     compute_accurately: Callable[[np.ndarray], np.ndarray]
     lanes: int = 2
     iterations: int = 8
+    slack: float = 1.1
 
     def values(self, offsets: np.ndarray, probes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.compute(offsets), probes

@@ -1,7 +1,7 @@
 """Find the jumps, kinks and singular points that autodiff hides."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -48,7 +48,10 @@ def find_roughness(space: Space) -> Roughness | None:
     suspicions = [_judge(*pair) for pair in zip(points, rough, strict=True)]
     suspects = [i for i, found in enumerate(suspicions) if found is not None]
     suspects.sort(key=lambda i: _severity(suspicions[i]))
-    suspects = suspects[:MAX_RECHECKS] + np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3].tolist()
+    suspects = (
+        suspects[:MAX_RECHECKS]
+        + np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3].tolist()
+    )
     exact = freeze(functools.partial(_derivatives, function), space.centre, space.centre)
     confirmed = (
         _judge(points[i], np.stack([precise_value(exact, p, directions[i]) for p in points[i]]))
@@ -82,14 +85,16 @@ def _approaches(space: Space, critical: np.ndarray) -> tuple[np.ndarray, np.ndar
     places = np.vstack([[space.centre, np.zeros(dim)] * 2, landing.points[arrived]])
     normals = np.vstack([np.zeros((4, dim)), landing.normals[arrived]])
 
-    def unit(vectors: np.ndarray) -> np.ndarray:
+    def unit(vectors: Any) -> np.ndarray:
         return np.nan_to_num(vectors / norms(vectors)[:, None])
 
     def tilted(sign: float) -> np.ndarray:
         # Off the normal, so that a cone is not probed along one straight line.
         return unit(sign * normals + 0.4 * unit(rng.normal(size=normals.shape)))
 
-    normals = unit(np.where(unit(normals).any(axis=1)[:, None], normals, rng.normal(size=normals.shape)))
+    normals = unit(
+        np.where(unit(normals).any(axis=1)[:, None], normals, rng.normal(size=normals.shape))
+    )
     distances = (norms(places) + space.finest)[:, None, None] * _LADDER[:, None]
     sides = [places[:, None] + distances * tilted(sign)[:, None] for sign in (1, -1)]
     return np.concatenate([places[:, None], *sides], axis=1), tilted(1)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from salyap.graph.function import Function
+from salyap.graph.function import Function, fold
 from salyap.graph.ir import Graph
 from salyap.graph.read import read
 from salyap.inputs import InputError
@@ -56,7 +56,7 @@ def capture(f: Callable[..., Any], layout: Layout, args: Any) -> tuple[Graph, li
     }
 
     def flat_f(numbers: dict[int, Any], theta: jax.Array) -> jax.Array:
-        rebuilt = structure.unflatten(numbers.get(i, leaf) for i, leaf in enumerate(leaves))
+        rebuilt = jax.tree.unflatten(structure, [numbers.get(*item) for item in enumerate(leaves)])
         value = f(layout.unflatten(theta), *([] if args is None else [rebuilt]))
         if value is None:
             raise InputError("f returned None; it must return a value shaped like θ")
@@ -66,6 +66,23 @@ def capture(f: Callable[..., Any], layout: Layout, args: Any) -> tuple[Graph, li
     graph, constants, _ = trace("f", flat_f, numeric, theta)
     numbers = [*constants, *numeric.values()]
     return graph, [np.array(x) if isinstance(x, np.ndarray) else x for x in numbers]
+
+
+def capture_scalar(name: str, function: Callable[..., Any], layout: Layout) -> Function:
+    """A user's real function of θ, on flat θ."""
+    if not callable(function):
+        raise InputError(f"{name} must be a function, not {type(function).__name__}")
+
+    def flat(theta: jax.Array) -> jax.Array:
+        value = jnp.asarray(function(layout.unflatten(theta)))
+        if value.size != 1 or jnp.iscomplexobj(value):
+            raise InputError(f"{name} must return one real number, not {value.dtype}{value.shape}")
+        return value.reshape(()).astype(np.float64)
+
+    graph, constants, _ = trace(name, flat, jax.ShapeDtypeStruct((layout.dim,), np.float64))
+    captured = fold(graph, constants)
+    refuse_low_precision(name, captured)
+    return captured
 
 
 def refuse_low_precision(name: str, function: Function) -> None:

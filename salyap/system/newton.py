@@ -39,7 +39,7 @@ def norms(vectors: np.ndarray) -> np.ndarray:
 
 
 def solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """Solutions of a batch of linear systems: least squares where singular, NaN where not finite."""
+    """Solve a batch of linear systems: by least squares if singular, as NaN if not finite."""
     result = np.full(vectors.shape, np.nan)
     finite = np.isfinite(matrices).all(axis=(1, 2)) & np.isfinite(vectors).all(axis=1)
     singular = finite.copy()
@@ -79,7 +79,7 @@ def newton(field: Function, starts: np.ndarray, iterations: int = 120) -> np.nda
 def descend(field: Function, starts: np.ndarray, iterations: int = 300) -> np.ndarray:
     """Follow θ' = f(θ) roughly, in strides that double until f turns round.
 
-    This reaches an attracting root across plateaus and humps of ‖f‖, where Newton's method runs off.
+    This reaches an attracting root across plateaus and humps of ‖f‖, where Newton runs off.
     """
     points, values = starts.copy(), values_at(field, starts)
     stride = 0.1 * norms(points) + 1e-3

@@ -116,7 +116,7 @@ class System:
 
     @cached_property
     def jacobian(self) -> np.ndarray:
-        """Df(θ*). Where autodiff gives NaN at that one point, as for a norm, its value beside it."""
+        """Df(θ*). Where autodiff gives NaN at that one point, as for a norm, Df beside it."""
         points = np.stack([self.centre, beside(self.centre)])
         jacobians = linearise(self.field, points[: 1 if self.is_affine else 2])[1]
         return jacobians[0] if np.isfinite(jacobians[0]).all() else jacobians[-1]
@@ -149,6 +149,13 @@ class System:
         system._graph, system.layout, stated = static
         system.stated, system._memory = dict(stated), {}
         return system
+
+
+def require_system(verb: str, value: Any) -> None:
+    if not isinstance(value, System):
+        raise InputError(
+            f"{verb} takes a System, not {type(value).__name__}; use salyap.System(f, guess=...)"
+        )
 
 
 def beside(point: np.ndarray) -> np.ndarray:

@@ -50,21 +50,28 @@ class Report(Mapping[str, Verdict]):
 
 
 def format_constants(verdict: Verdict) -> str:
-    """The constants to four digits, each rounded to its safe side."""
-    return ", ".join(
-        f"{name} = {_rounded(value, down=name in _LOWER_BOUNDS):.4g}"
-        for name, value in verdict.constants.items()
-    )
+    """The constants to four digits, each beside what the search found or what theory gives."""
+
+    def entry(name: str, value: float) -> str:
+        notes = [
+            f" ({label} {_rounded(name, verdict.evidence[key][name]):.4g})"
+            for key, label in (("found", "search:"), ("theory", "theory:"))
+            if name in verdict.evidence.get(key, ())
+        ]
+        return f"{name} = {_rounded(name, value):.4g}" + "".join(notes)
+
+    return ", ".join(entry(*item) for item in verdict.constants.items())
 
 
-_LOWER_BOUNDS = {"gamma", "a", "c"}
+_LOWER_BOUNDS = {"gamma", "a", "c", "level"}
 
 
-def _rounded(value: float, down: bool) -> float:
+def _rounded(name: str, value: float) -> float:
+    """Rounded to the side on which the constant still holds."""
     if not 1e-300 < abs(value) < math.inf:
         return value
     unit = 10.0 ** (math.floor(math.log10(abs(value))) - 3)
-    return (math.floor if down else math.ceil)(round(value / unit, 6)) * unit
+    return (math.floor if name in _LOWER_BOUNDS else math.ceil)(round(value / unit, 6)) * unit
 
 
 def _plain(value: Any) -> Any:
@@ -76,6 +83,10 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if value is None or isinstance(value, int) or isinstance(value, float) and math.isfinite(value):
+    if (
+        value is None
+        or isinstance(value, int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
         return value
     return str(value)

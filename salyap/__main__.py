@@ -1,0 +1,5 @@
+import sys
+
+from salyap.cli import main
+
+sys.exit(main())

@@ -1,0 +1,104 @@
+"""Parse the command line, and map the outcome to an exit status."""
+
+import argparse
+import contextlib
+import io
+import re
+import sys
+from collections.abc import Sequence
+
+import jax
+
+import salyap
+from salyap.cli.demo import run_demo
+from salyap.cli.loading import load, parse_point
+from salyap.inputs import InputError
+
+HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(_glued(sys.argv[1:] if argv is None else argv))
+    jax.config.update("jax_enable_x64", True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        if options.command == "verify":
+            return _verify(options)
+        run_demo()
+    except InputError as error:
+        print(f"salyap: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    return HOLDS
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="salyap", description="Does stochastic approximation converge on your f?"
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("demo", help="verify, check Theorem 6 and simulate a built-in field")
+    verify = commands.add_parser(
+        "verify",
+        help="report on your own f",
+        epilog="Exits 0 if the claims are proved or supported, 1 if not, and 2 on bad input.",
+    )
+    verify.add_argument("field", help="file.py:name, of a function of θ, a System or an Experiment")
+    verify.add_argument("--guess", help="where to look for θ*, such as 1,-2")
+    verify.add_argument("--root", help="θ*, in place of --guess")
+    verify.add_argument("--claims", help="such as F3,F4; by default all, judged by converges")
+    verify.add_argument("--method", choices=["auto", "search", "proof"], default="auto")
+    verify.add_argument("--timeout", type=float, help="seconds")
+    for name in ("L", "mu", "gamma", "K"):
+        verify.add_argument(f"--{name}", type=float, help=f"a value of {name} to test")
+    verify.add_argument("--json", action="store_true", help="print the report as JSON")
+    return parser
+
+
+def _glued(argv: Sequence[str]) -> list[str]:
+    """Join `--guess -1,2` into one word, or argparse takes the numbers for an option."""
+    words: list[str] = []
+    for word in argv:
+        if words[-1:] in (["--guess"], ["--root"]) and re.match(r"-[\d.]", word):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words
+
+
+def _verify(options: argparse.Namespace) -> int:
+    claims = options.claims and [claim.strip() for claim in options.claims.split(",")]
+    # What the user's file prints must not land in the report.
+    with contextlib.redirect_stdout(sys.stderr):
+        subject = _subject(options)
+    report = salyap.verify(subject, claims=claims, method=options.method, timeout=options.timeout)
+    print(report.to_json() if options.json else report)
+    system = subject if isinstance(subject, salyap.System) else subject.mean_system()
+    stated = [claim for name, claim in _STATES.items() if name in system.stated]
+    judged = claims or ["converges", *stated]
+    return (
+        HOLDS if all(v.holds for c, v in report.items() if claims or c in judged) else DOES_NOT_HOLD
+    )
+
+
+_STATES = {"L": "F2", "mu": "F3", "gamma": "F3", "K": "F4"}
+
+
+def _subject(options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
+    loaded = load(options.field)
+    points = {
+        name: parse_point(f"--{name}", text)
+        for name in ("guess", "root")
+        if (text := getattr(options, name)) is not None
+    }
+    stated = {name: value for name in _STATES if (value := getattr(options, name)) is not None}
+    if isinstance(loaded, salyap.System | salyap.Experiment):
+        if points or stated:
+            given = ", ".join(f"--{name}" for name in points | stated)
+            raise InputError(f"{options.field} is not a plain function, so {given} cannot apply")
+        return loaded
+    if len(points) != 1:
+        raise InputError("give either --guess or --root, such as --guess 1,1; it also sets d")
+    return salyap.System(loaded, **points, **stated)

@@ -1,0 +1,106 @@
+"""Decide a hypothesis on f: search first, then try to prove what the search has not refuted."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from salyap.batching.deadline import OutOfTime, check_time, deadline
+from salyap.hypotheses import attraction, f1, f2, f3, f4, limit_field, passivity, quadratic
+from salyap.hypotheses.common import remembered, show, undefined_at
+from salyap.hypotheses.proofs import prove
+from salyap.system import System
+from salyap.verdict import Status, Verdict
+from salyap.verdict.verdict import unknown
+
+METHODS = ("auto", "search", "proof")
+
+SEARCHES: dict[str, Callable[[System], Verdict]] = {
+    "F1": f1.unique_root,
+    "F2": f2.lipschitz,
+    "F2'": f2.smooth_lipschitz,
+    "F3": f3.exponential_stability,
+    "F4": f4.decaying_curvature,
+    "passive": passivity.passive,
+    "linear_growth": passivity.linear_growth,
+    "decrease": quadratic.decrease,
+    "nonincrease": quadratic.nonincrease,
+    "attracts": attraction.attracts,
+    "stable_limit": limit_field.stable_limit,
+}
+PROVABLE = {*SEARCHES, "attraction"} - {"attracts", "stable_limit"}
+
+OUT_OF_TIME = unknown("time ran out")
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """The verdicts on one system's hypotheses. The system remembers each."""
+
+    system: System
+    method: str = "auto"
+
+    def __getitem__(self, claim: str) -> Verdict:
+        if self.method == "proof":
+            return self._proof(claim)
+        found = self._search(claim) if claim in SEARCHES else unknown("only a proof can show it")
+        if self.method == "search" or claim not in PROVABLE or (found.fails and found.rigorous):
+            return found
+        # A trend can mislead, so a proof is tried even against one.
+        proof = self._proof(claim)
+        if proof.status is Status.PROVED:
+            return _beside(proof, found)
+        if proof.fails or claim not in SEARCHES:
+            return proof
+        return replace(found, evidence={**found.evidence, "no_proof": proof.reason})
+
+    def _search(self, claim: str) -> Verdict:
+        obstacle = _obstacle(self.system)
+        if obstacle is not None:
+            return obstacle
+        try:
+            with np.errstate(all="ignore"):
+                found = SEARCHES[claim](self.system)
+                gap = None if self.system.is_affine or found.fails else undefined_at(self.system)
+        except OutOfTime:
+            return OUT_OF_TIME
+        except (np.linalg.LinAlgError, NotImplementedError) as error:
+            return unknown(f"the numerics failed: {error}")
+        if gap is None:
+            return found
+        return unknown(
+            f"f is not defined on all of R^d: it is NaN at {show(self.system.centre + gap)}"
+        )
+
+    def _proof(self, claim: str) -> Verdict:
+        if claim not in PROVABLE:
+            return unknown("salyap has no direct proof for this")
+        thorough = self.method == "proof"
+
+        def attempt() -> Verdict:
+            check_time()
+            verdict = prove(self.system, claim, deadline(), thorough)
+            if verdict.status is Status.UNKNOWN:
+                check_time()  # An attempt that was cut short is not remembered.
+            return verdict
+
+        try:
+            return self.system.remember(("proof", claim, thorough), attempt)
+        except OutOfTime:
+            return OUT_OF_TIME
+
+
+@remembered
+def _obstacle(system: System) -> Verdict | None:
+    """What stops every search."""
+    if system.is_affine and not np.isfinite(system.jacobian).all():
+        return unknown("f has coefficients that are not finite")
+    return None
+
+
+def _beside(proof: Verdict, found: Verdict) -> Verdict:
+    """A proof, with what the search found kept beside its bounds."""
+    if not found.holds:
+        return proof
+    searched = {key: value for key, value in found.evidence.items() if key not in ("P", "P_gamma")}
+    return replace(proof, evidence={**searched, "found": found.constants, **proof.evidence})

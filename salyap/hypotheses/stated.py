@@ -1,0 +1,157 @@
+"""Test the values of L, μ, γ and K that the user has stated."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from salyap.hypotheses.attraction import slowest_mode
+from salyap.hypotheses.common import show, witness
+from salyap.hypotheses.envelope import (
+    MAX_SAMPLED_DIM,
+    before_first_failure,
+    explored_paths,
+    least_mu,
+    worst_paths,
+    worst_start,
+)
+from salyap.hypotheses.f2 import lipschitz
+from salyap.hypotheses.f3 import exponential_stability
+from salyap.hypotheses.f4 import decaying_curvature
+from salyap.hypotheses.quadratic import affine_rate, identity_profile
+from salyap.hypotheses.spectrum import spectrum
+from salyap.hypotheses.survey import flow_of, trajectories
+from salyap.system import System
+from salyap.system.newton import norms, values_at
+from salyap.verdict import Verdict
+from salyap.verdict.verdict import refuted, supported, unknown
+
+# A stated constant is usually the exact one, rounded.
+ROUNDING = 1e-7
+SOLVER_ERROR = 1e-4
+
+
+def against_stated(system: System, claim: str, verdict: Verdict, search: bool = True) -> Verdict:
+    """The verdict on `claim` with the stated constants, given the one with any constants."""
+    stated = {name: system.stated[name] for name in verdict.constants if name in system.stated}
+    if not stated:
+        return verdict
+    implied = all(
+        verdict.constants[name] >= value if name == "gamma" else verdict.constants[name] <= value
+        for name, value in stated.items()
+    )
+    if implied:
+        return replace(verdict, constants={**verdict.constants, **stated})
+    if not search:
+        return unknown("the constants that can be proved are weaker than those stated")
+    if claim == "F3":
+        return _decay(system)
+    return _curvature(system) if claim == "F4" else _lipschitz(system)
+
+
+def _lipschitz(system: System) -> Verdict:
+    found, L = lipschitz(system), system.stated["L"]
+    if not found or found.constants["L"] <= L * (1 + ROUNDING):
+        return _within(found, "L", L)
+    offset, direction = found.evidence["worst_offset"], found.evidence["worst_direction"]
+    size = norms(system.centre + offset) + norms(offset) + system.is_affine
+    pairs = offset + np.geomspace(1e-2, 1e-12, 11)[:, None, None] * size * np.outer(
+        [0, 1], direction
+    )
+    points = system.centre + pairs
+    values = values_at(system.field, points.reshape(-1, system.dim)).reshape(points.shape)
+    quotients = norms(values[:, 1] - values[:, 0]) / norms(points[:, 1] - points[:, 0])
+    # The widest pair that shows it is the one that rounding affects least.
+    best = np.argmax(quotients > (L + found.constants["L"]) / 2)
+    return refuted(
+        f"f is Lipschitz, but not with the stated L = {L:.6g}: "
+        f"‖Df‖ is {found.constants['L']:.6g} at {show(points[0, 0])}",
+        witness(system, "pair", pairs[best], quotients[best : best + 1]),
+        rigorous=True,
+    )
+
+
+def _curvature(system: System) -> Verdict:
+    found, K = decaying_curvature(system), system.stated["K"]
+    if not found or found.constants["K"] <= K * (1 + ROUNDING):
+        return _within(found, "K", K)
+    offset, value = found.evidence["worst_offset"], found.constants["K"]
+    return refuted(
+        f"(F4) holds, but not with the stated K = {K:.6g}: "
+        f"the product is {value:.6g} at {show(system.centre + offset)}",
+        witness(system, "point", offset, np.array([value])),
+        rigorous=True,
+    )
+
+
+def _within(found: Verdict, name: str, value: float) -> Verdict:
+    if not found:
+        return found
+    reason = f"the stated {name} holds: the worst value found is {found.constants[name]:.6g}"
+    return supported(reason, {name: value}, **found.evidence)
+
+
+def _decay(system: System) -> Verdict:
+    found = exponential_stability(system)
+    if not found:
+        return found
+    mu, gamma = system.stated.get("mu"), system.stated.get("gamma")
+    tradeoff, local = found.evidence["tradeoff"], -spectrum(system).abscissa
+    if gamma is not None and gamma > local * (1 + ROUNDING):
+        reason = f"(F3) holds, but decay near θ* is {local:.6g}, under the stated γ = {gamma:.6g}"
+        return refuted(reason, slowest_mode(system), rigorous=True)
+    enough = (tradeoff["mu"] <= (mu or np.inf)) & (tradeoff["gamma"] >= (gamma or 0))
+    if enough.any():
+        best = np.flatnonzero(enough)[-1 if gamma is None else 0]
+        constants = {"mu": mu or tradeoff["mu"][best], "gamma": gamma or tradeoff["gamma"][best]}
+        return supported(found.reason, constants, **found.evidence)
+    if gamma is not None and _steepest(system)[0] <= -gamma * (1 - ROUNDING):
+        reason = "‖θ−θ*‖ falls at the stated rate wherever the search looked"
+        return supported(reason, {"mu": mu or 1.0, "gamma": gamma}, **found.evidence)
+    if mu == 1:
+        rate, offset = _steepest(system)
+        reason = f"(F3) holds, but not with μ = 1: at {show(system.centre + offset)}, ‖θ−θ*‖ "
+        reason += f"changes at the rate {rate:.6g}"
+        return refuted(reason, witness(system, "trajectory", offset), rigorous=True)
+    return _decay_along_paths(system, found, mu, gamma)
+
+
+def _steepest(system: System) -> tuple[float, np.ndarray]:
+    """The largest ⟨x, f⟩/‖x‖², and where."""
+    if system.is_affine:
+        return affine_rate(system)[:2]
+    profile = identity_profile(system)
+    return profile.maximum, profile.offsets[profile.worst]
+
+
+def _decay_along_paths(
+    system: System, found: Verdict, mu: float | None, gamma: float | None
+) -> Verdict:
+    if system.is_affine and system.dim > MAX_SAMPLED_DIM:
+        return unknown(f"stated μ and γ are tested for affine f only up to d = {MAX_SAMPLED_DIM}")
+    rate = gamma or 1e-3 * found.constants["gamma"]
+    paths = explored_paths(system)
+    if not system.is_affine:
+        paths = worst_paths(system, rate, before_first_failure(paths), shrink=1e-15)
+    needed = float(np.exp(min(paths.overshoots(rate).max(), 700)))
+    start, time = worst_start(system, paths, rate)
+    if mu is not None and needed > mu * (1 + SOLVER_ERROR):
+        if not system.is_affine:
+            again = trajectories(system, start[None], flow_of(system, 1e-9)._replace(shrink=1e-15))
+            if not again.overshoots(rate)[0] > np.log(mu) + SOLVER_ERROR / 2:
+                return unknown(
+                    "a trajectory seemed to break the stated (6), but not when rechecked"
+                )
+        return refuted(
+            f"(F3) holds, but not with the stated μ and γ: the trajectory from "
+            f"{show(system.centre + start)} needs μ = {needed:.6g} at t = {time:.3g}",
+            witness(system, "trajectory", start, np.array([needed])),
+            rigorous=True,
+        )
+    weighted = paths.growth + rate * paths.times
+    first_part = np.where(paths.times <= 0.7 * paths.times[:, -1:], weighted, -np.inf).max(axis=1)
+    if (weighted[:, -1] > first_part + 0.01).any():
+        return unknown(
+            "trajectories stay under the stated (6) while followed, but are closing on it"
+        )
+    constants = {"mu": mu or least_mu(paths, rate), "gamma": rate}
+    return supported(f"no trajectory found needs μ above {needed:.6g}", constants, **found.evidence)

@@ -1,0 +1,156 @@
+"""The Corless-Glielmo Lyapunov function, equation (30)."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, final
+
+import diffrax
+
+from salyap.flow.integral import FlowIntegral
+from salyap.hypotheses.common import space_of
+from salyap.hypotheses.envelope import Pair
+from salyap.hypotheses.inquiry import Inquiry
+from salyap.hypotheses.measures import LOG_NORM
+from salyap.hypotheses.quadratic import affine_rate
+from salyap.hypotheses.stated import against_stated
+from salyap.inputs import InputError, real_number, require_x64
+from salyap.lyapunov.constants import FlowGrowth, converse_constants
+from salyap.lyapunov.forms import FlowForm, Form, QuadraticForm
+from salyap.lyapunov.function import LyapunovFunction
+from salyap.search.ascent import maximise
+from salyap.search.quantity import Formula
+from salyap.system import System, require_system
+from salyap.verdict import Verdict
+
+MAX_LOG_NORM_DIM = 32
+
+
+def converse(
+    system: System,
+    *,
+    kappa: float | None = None,
+    horizon: float | None = None,
+    rtol: float = 1e-6,
+    solver: Any = None,
+) -> "ConverseLyapunov":
+    """V(θ) = ∫₀ᵀ e^{2κτ}‖s(τ, θ) − θ*‖²dτ, equation (30).
+
+    Args:
+        system: a system with a root.
+        kappa: κ. The default is γ/4, with μ and γ as stated to the system or else as found.
+        horizon: T. The default is ln(2μ²)/(2(γ − κ)). Given both, nothing is estimated.
+        rtol: the relative error allowed in V and its derivatives.
+        solver: an adaptive diffrax solver. By default one is chosen, implicit if f is stiff.
+
+    Example:
+        >>> system = salyap.System(lambda theta: -2 * theta, root=0.0)
+        >>> V = salyap.converse(system, kappa=1, horizon=1)
+        >>> round(float(V(1.0)), 6)  # (1 − e⁻²)/2
+        0.432332
+    """
+    require_x64()
+    require_system("converse", system)
+    rtol = real_number("rtol", rtol, above=0)
+    if solver is not None and not isinstance(solver, diffrax.AbstractAdaptiveSolver):
+        raise InputError("solver must be an adaptive diffrax solver, such as diffrax.Tsit5()")
+    if kappa is not None:
+        kappa = real_number("kappa", kappa, at_least=0)
+    if horizon is not None:
+        horizon = real_number("horizon", horizon, above=0)
+    _ = system.flat_root
+    if kappa is None or horizon is None:
+        mu, gamma = _decay(system, kappa, "give kappa= and horizon= to build V all the same")
+        kappa = gamma / 4 if kappa is None else kappa
+        horizon = horizon or (math.log(2) + 2 * math.log(mu)) / (2 * (gamma - kappa))
+    form: Form
+    if system.is_affine:
+        form = QuadraticForm.of_linear_flow(system.jacobian, kappa, horizon)
+    else:
+        form = FlowForm(FlowIntegral.of(system, kappa, horizon, rtol, solver))
+    return ConverseLyapunov(system, form, kappa, horizon)
+
+
+@final
+class ConverseLyapunov(LyapunovFunction):
+    """V of (30), from `converse`. It has `kappa`, `horizon` and `constants`."""
+
+    def __init__(self, system: System, form: Form, kappa: float, horizon: float) -> None:
+        super().__init__(system, form)
+        self.kappa = kappa
+        self.horizon = horizon
+
+    def __repr__(self) -> str:
+        settings = f"kappa={self.kappa:.4g}, horizon={self.horizon:.4g}"
+        return f"ConverseLyapunov(d={self.system.dim}, {settings})"
+
+    @cached_property
+    def constants(self) -> Mapping[str, float]:
+        """What theory promises of V, from L, μ, γ and K as stated or found.
+
+        `a`, `b` and `c` are those of (26), `L_prime` of (31), and `M` of (27). `M_paper` is the
+        bound in the paper's proof. `decay` is a λ with V̇ ≤ −λV. Where (F2) or (F4) is not known
+        to hold, a constant that needs it is zero or infinite.
+        """
+        system = self.system
+        mu, gamma = _decay(system, self.kappa, "V has no constants without it", self.horizon)
+        L, K = _constant(system, "F2", "L"), _constant(system, "F4", "K")
+        growths = [FlowGrowth(mu, -gamma)] if system.is_affine else []
+        if math.isfinite(L) and system.dim <= MAX_LOG_NORM_DIM:
+            growths.append(FlowGrowth(1.0, _log_norm(system, L)))
+        of_f = {"L": L, "mu": mu, "gamma": gamma, "K": K}
+        of_V = converse_constants(
+            dim=system.dim, kappa=self.kappa, horizon=self.horizon, growths=tuple(growths), **of_f
+        )
+        return of_V | of_f
+
+
+def _constant(system: System, claim: str, name: str) -> float:
+    if name in system.stated:
+        return system.stated[name]
+    return known(system, claim).constants.get(name, math.inf)
+
+
+def known(system: System, claim: str) -> Verdict:
+    """The search's verdict, whose constants are the sharper; failing that, a proof's."""
+    found = Inquiry(system, "search")[claim]
+    return found if found.holds or found.fails else Inquiry(system)[claim]
+
+
+def _log_norm(system: System, L: float) -> float:
+    if system.is_affine:
+        return affine_rate(system)[0]
+    profile = maximise(Formula(LOG_NORM, system.field, system.centre), space_of(system))
+    return min(L, profile.maximum + 1e-3 * abs(profile.maximum))
+
+
+def _decay(
+    system: System, kappa: float | None, cure: str, horizon: float | None = None
+) -> tuple[float, float]:
+    """(μ, γ) as stated, or else the pair found that suits κ and T best."""
+    stated = system.stated
+    if "mu" in stated and "gamma" in stated:
+        pairs = [Pair(stated["mu"], stated["gamma"])]
+    else:
+        verdict = against_stated(system, "F3", known(system, "F3"))
+        if not verdict.holds:
+            raise InputError(f"(F3) is {verdict}; {cure}")
+        pairs = [Pair(verdict.constants["mu"], verdict.constants["gamma"])]
+        if kappa is not None and not stated.keys() & {"mu", "gamma"}:
+            tradeoff = verdict.evidence.get("tradeoff", {"mu": [], "gamma": []})
+            pairs += map(Pair, tradeoff["mu"], tradeoff["gamma"])
+    if kappa is None:
+        return pairs[0]
+    faster = [pair for pair in pairs if pair.gamma > kappa]
+    if not faster:
+        gamma = max(pair.gamma for pair in pairs)
+        raise InputError(f"(30) needs κ < γ, but κ = {kappa:.4g} and γ = {gamma:.4g}; lower kappa=")
+    if horizon is None:
+        return min(faster, key=lambda p: (math.log(2) + 2 * math.log(p.mu)) / (p.gamma - kappa))
+    best = min(faster, key=lambda p: math.log(p.mu) - (p.gamma - kappa) * horizon)
+    least = math.log(best.mu) / (best.gamma - kappa)
+    if horizon < least * (1 - 1e-12):
+        raise InputError(
+            f"(30) needs T ≥ ln μ/(γ − κ) = {least:.4g}, but T = {horizon:.4g}; raise horizon="
+        )
+    return best
