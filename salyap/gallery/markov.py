@@ -1,0 +1,233 @@
+"""A Markov reward process from the user's matrices: checked, with its terminal states taken out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from salyap.inputs import InputError, real_array, real_number
+
+# Loose enough for probabilities that were computed in float32.
+ROW_TOLERANCE = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """Rows are the states that are not terminal. Columns are those states, then the terminal ones.
+
+    `target` is the chain whose values are sought, and `behaviour` the one that is sampled.
+    `kept` holds each row's number in the user's matrices, which had `states` rows.
+    """
+
+    target: np.ndarray
+    behaviour: np.ndarray
+    rewards: np.ndarray
+    discount: float
+    start: np.ndarray
+    kept: np.ndarray
+    states: int
+
+    @property
+    def size(self) -> int:
+        return len(self.kept)
+
+    @property
+    def mean_rewards(self) -> np.ndarray:
+        return (self.target * self.rewards).sum(axis=1)
+
+    @property
+    def discounted(self) -> np.ndarray:
+        """γP among the states that are not terminal."""
+        return self.discount * self.target[:, : self.size]
+
+    def rows_of(self, name: str, array: np.ndarray) -> np.ndarray:
+        """The rows of `array` for the states that are not terminal, whether or not it has others."""
+        if array.ndim == 0 or len(array) not in (self.size, self.states):
+            raise InputError(
+                f"{name} must have a row for each of the {self.states} states, "
+                f"but has shape {array.shape}"
+            )
+        return array if len(array) == self.size else array[self.kept]
+
+    def stationary(self) -> np.ndarray | None:
+        """The long-run share of visits, with restarts. None if it depends on the first state."""
+        from scipy.sparse.csgraph import connected_components
+
+        inner, exits = self.behaviour[:, : self.size], self.behaviour[:, self.size :]
+        chain = inner + np.outer(exits.sum(axis=1), self.start)
+        count, classes = connected_components(chain > 0, connection="strong")
+        leaky = ((chain > 0) & (classes[:, None] != classes)).any(axis=1)
+        closed = np.setdiff1d(np.arange(count), classes[leaky])
+        if len(closed) > 1:
+            return None
+        visited = classes == closed[0]
+        balance = np.eye(visited.sum()) - chain[np.ix_(visited, visited)].T + 1
+        shares = np.zeros(self.size)
+        shares[visited] = np.maximum(np.linalg.solve(balance, np.ones(len(balance))), 1e-300)
+        return shares
+
+
+def probabilities(name: str, value: Any, may_leak: bool = False) -> np.ndarray:
+    """`value`, whose last axis must hold distributions, normalised exactly.
+
+    With `may_leak`, a sum may be under 1, and a last column is added for the rest.
+    """
+    try:
+        array = np.asarray(value, np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be a rectangular array of probabilities") from None
+    if array.ndim == 0 or array.size == 0:
+        raise InputError(f"{name} must be an array of probabilities, not {value!r}")
+    _refuse_rows(name, ~np.isfinite(array).all(axis=-1), "holds NaN or infinity")
+    _refuse_rows(name, (array < 0).any(axis=-1), "has a negative probability")
+    if may_leak:
+        rest = 1 - array.sum(axis=-1, keepdims=True)
+        array = np.concatenate([array, np.where(rest > ROW_TOLERANCE, rest, 0)], axis=-1)
+    sums = array.sum(axis=-1)
+    wrong = np.abs(sums - 1) > ROW_TOLERANCE
+    if wrong.any():
+        first = sums[wrong].flat[0]
+        hint = "; if the rest ends an episode, pass episodic=True"
+        suits = first < 1 and name == "transitions"
+        _refuse_rows(name, wrong, f"sums to {first:.6g}, not 1{hint if suits else ''}")
+    return array / sums[..., None]
+
+
+def _refuse_rows(name: str, wrong: np.ndarray, fault: str) -> None:
+    if wrong.any():
+        row = tuple(np.argwhere(wrong)[0].tolist())
+        place = f"row {row[0] if len(row) == 1 else row} of " if row else ""
+        raise InputError(f"{place}{name} {fault}")
+
+
+def reward_process(
+    transitions: Any,
+    rewards: Any,
+    discount: Any,
+    *,
+    actions: bool = False,
+    behaviour: Any = None,
+    terminal: Any = None,
+    episodic: bool = False,
+    start: Any = None,
+) -> Process:
+    """With `actions`, a process on (state, action) pairs under the policy `behaviour`."""
+    discount = real_number("discount", discount, at_least=0)
+    if discount > 1:
+        raise InputError(f"discount must be at most 1, not {discount:g}")
+    target = probabilities("transitions", transitions, episodic)
+    states = len(target)
+    if target.ndim != 2 + actions or target.shape[-1] != states + episodic:
+        wanted = "(states, actions, states)" if actions else "(states, states)"
+        raise InputError(f"transitions must have shape {wanted}, not {np.shape(transitions)}")
+    # From here on, a chain is a process with one action.
+    gains = _rewards(rewards, target.shape, states).reshape(states, -1, target.shape[-1])
+    target = target.reshape(gains.shape)
+    ends = _terminal(terminal, target, gains, discount)
+    kept = np.flatnonzero(~ends[:states])
+    if not len(kept):
+        raise InputError("every state is terminal")
+    if actions:
+        policy, sampled = _policy(behaviour, target.shape[:2]), target
+    else:
+        policy, sampled = np.ones((states, 1)), _behaviour(behaviour, target, kept, episodic)
+    if discount == 1:
+        _require_ending(target.sum(axis=1) > 0, ends)
+    count = policy.shape[1]
+
+    def on_pairs(array: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        rows = array[kept].reshape(len(kept) * count, -1)
+        inner = (rows[:, kept, None] * weights[kept]).reshape(len(rows), -1)
+        return np.hstack([inner, rows[:, ends]])
+
+    return Process(
+        target=on_pairs(target, policy),
+        behaviour=on_pairs(sampled, policy),
+        rewards=on_pairs(gains, np.ones_like(policy)),
+        discount=discount,
+        start=(_start(start, kept, states)[:, None] * policy[kept]).ravel(),
+        kept=(kept[:, None] * count + np.arange(count)).ravel(),
+        states=states * count,
+    )
+
+
+def _rewards(rewards: Any, shape: tuple[int, ...], states: int) -> np.ndarray:
+    array = real_array("rewards", rewards)
+    if array.shape in ((), shape[:-1]):
+        return np.broadcast_to(array[..., None], shape)
+    if array.shape == (*shape[:-1], states):
+        return np.concatenate([array, np.zeros((*shape[:-1], shape[-1] - states))], axis=-1)
+    raise InputError(
+        f"rewards must have shape {shape[:-1]}, or {(*shape[:-1], states)} for one on each "
+        f"transition, not {array.shape}"
+    )
+
+
+def _terminal(given: Any, target: np.ndarray, gains: np.ndarray, discount: float) -> np.ndarray:
+    """A mask of the columns at which an episode ends."""
+    states = np.arange(len(target))
+    ends = np.arange(target.shape[-1]) >= len(target)
+    if given is not None:
+        ends[_state_numbers("terminal", given, len(target))] = True
+    elif discount == 1:
+        stays, earns = target[states, :, states] == 1, gains[states, :, states] != 0
+        ends[states] = (stays & ~earns).all(axis=1)
+    return ends
+
+
+def _state_numbers(name: str, given: Any, states: int) -> np.ndarray:
+    if np.shape(given) == (states,) and np.asarray(given).dtype == bool:
+        return np.flatnonzero(given)
+    numbers = real_array(name, given).ravel()
+    if ((numbers % 1 != 0) | (numbers < -states) | (numbers >= states)).any():
+        raise InputError(f"{name} must name states from 0 to {states - 1}, not {given!r}")
+    return numbers.astype(int) % states
+
+
+def _require_ending(reaches: np.ndarray, ends: np.ndarray) -> None:
+    can_end, newly = ends.copy(), ends
+    while newly.any():
+        newly = np.zeros_like(ends)
+        newly[: len(reaches)] = reaches[:, can_end].any(axis=1) & ~can_end[: len(reaches)]
+        can_end |= newly
+    _refuse_rows(
+        "transitions",
+        ~can_end,
+        "never leads to a terminal state, which discount 1 needs; name them with terminal=",
+    )
+
+
+def _policy(behaviour: Any, shape: tuple[int, ...]) -> np.ndarray:
+    if behaviour is None:
+        return np.full(shape, 1 / shape[1])
+    policy = probabilities("behaviour", behaviour)
+    if policy.shape != shape:
+        raise InputError(
+            f"behaviour must have shape (states, actions), {shape}, not {policy.shape}"
+        )
+    return policy
+
+
+def _behaviour(behaviour: Any, target: np.ndarray, kept: np.ndarray, episodic: bool) -> np.ndarray:
+    if behaviour is None:
+        return target
+    sampled = probabilities("behaviour", behaviour, episodic)[:, None]
+    if sampled.shape != target.shape:
+        raise InputError(f"behaviour must have the shape of transitions, not {np.shape(behaviour)}")
+    uncovered = np.zeros(len(target), bool)
+    uncovered[kept] = ((target > 0) & (sampled == 0))[kept].any(axis=(1, 2))
+    _refuse_rows("behaviour", uncovered, "never makes a move that the target chain can make")
+    return sampled
+
+
+def _start(start: Any, kept: np.ndarray, states: int) -> np.ndarray:
+    if start is None:
+        return np.full(len(kept), 1 / len(kept))
+    if np.ndim(start) == 0:
+        start = np.arange(states) == _state_numbers("start", start, states)
+    shares = probabilities("start", start)
+    if shares.shape == (states,):
+        shares = shares[kept]
+    if shares.shape != kept.shape or abs(shares.sum() - 1) > ROW_TOLERANCE:
+        raise InputError("start must be a state that is not terminal, or a distribution over those")
+    return shares

@@ -1,0 +1,121 @@
+"""Random draws that depend on the key, the run, the step and the coordinate, and on nothing else.
+
+The generator is Threefry-2x32 with 20 rounds (Salmon, Moraes, Dror and Shaw, 2011), which is
+also JAX's. It is written out here because XLA then fuses and vectorises it on a CPU.
+"""
+
+import functools
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from salyap.inputs import InputError
+
+MAX_STEPS = 2**42
+
+_U32, _U64, _F32 = np.uint32, np.uint64, np.float32
+_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
+_COORDINATE_BITS = 22
+
+
+class Key(NamedTuple):
+    """The halves of a Threefry key, or of an array of them."""
+
+    high: Any
+    low: Any
+
+
+class Draws(NamedTuple):
+    """What one step consumes: `count` float32 normals, or `count` uniform 32-bit words."""
+
+    count: int
+    normal: bool = False
+
+
+def key_words(key: Any) -> np.ndarray:
+    """Two 32-bit words from an int, a JAX key or a raw key of `jax.random.PRNGKey`."""
+    if is_key(key) and key.shape == ():
+        words = np.asarray(jax.random.key_data(key))
+        return words if words.size == 2 else np.asarray(jax.random.bits(key, (2,), _U32))
+    if isinstance(key, int | np.integer | np.ndarray | jax.Array) and not is_key(key):
+        array = np.asarray(key)
+        if array.shape == (2,) and array.dtype == _U32:
+            return array
+        if array.shape == () and array.dtype.kind in "iu":
+            return np.array(divmod(int(array) % 2**64, 2**32), _U32)
+    raise InputError(f"key must be an int of at most 64 bits or one JAX key, not {key!r}")
+
+
+def is_key(value: Any) -> bool:
+    return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def threefry(key: Key, a: Any, b: Any) -> Key:
+    """The two random words at the counter (a, b)."""
+    schedule = (key.high, key.low, key.high ^ key.low ^ _U32(0x1BD11BDA))
+    a, b = a + key.high, b + key.low
+    for i in range(5):
+        for turn in _ROTATIONS[i % 2]:
+            a = a + b
+            b = ((b << _U32(turn)) | (b >> _U32(32 - turn))) ^ a
+        a, b = a + schedule[(i + 1) % 3], b + schedule[(i + 2) % 3] + _U32(i + 1)
+    return Key(a, b)
+
+
+def run_keys(words: jax.Array, runs: jax.Array) -> Key:
+    return threefry(Key(words[0], words[1]), (runs >> 32).astype(_U32), runs.astype(_U32))
+
+
+def start_keys(keys: Key) -> Key:
+    """Keys for the runs' first states, from a counter that no step uses."""
+    return threefry(keys, _U32(2**32 - 1), _U32(2**32 - 1))
+
+
+def draw_block(draws: Draws, keys: Key, first_step: Any, steps: int) -> jax.Array:
+    """The draws of `steps` steps from an even `first_step`, as (steps / 2, count, runs).
+
+    Two steps share a 64-bit word, because XLA would compute two outputs in two loops.
+    """
+    pairs = (first_step // 2 + jnp.arange(steps // 2))[:, None, None]
+    coordinates = jnp.arange(draws.count, dtype=_U32)[:, None]
+    overflow = (pairs >> 32).astype(_U32) << _U32(_COORDINATE_BITS)
+    even, odd = threefry(keys, pairs.astype(_U32), coordinates | overflow)
+    if draws.normal:
+        even, odd = (lax.bitcast_convert_type(z, _U32) for z in _box_muller(even, odd))
+    return join_words(odd, even)
+
+
+def draws_at(draws: Draws, block: jax.Array, index: Any) -> jax.Array:
+    """The draws of a block's step `index`, as (count, runs)."""
+    pair = lax.dynamic_index_in_dim(block, index >> 1, keepdims=False, allow_negative_indices=False)
+    words = (pair >> ((index & 1) * 32).astype(_U64)).astype(_U32)
+    return lax.bitcast_convert_type(words, _F32) if draws.normal else words
+
+
+def join_words(high: jax.Array, low: jax.Array) -> jax.Array:
+    return (high.astype(_U64) << _U64(32)) | low.astype(_U64)
+
+
+def unit_interval(words: jax.Array) -> jax.Array:
+    """Uniform on a grid in (0, 1) that is symmetric about 1/2."""
+    return (words.astype(np.float64) + 0.5) * 2.0**-32
+
+
+def _box_muller(first: jax.Array, second: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Two independent normals. One bit gives the sign, so their mean is exactly zero."""
+    uniform = ((first >> _U32(1)).astype(np.int32).astype(_F32) + _F32(0.5)) * _F32(2**-31)
+    radius = jnp.sqrt(_F32(-2) * jnp.log(uniform))
+    radius = jnp.where(second.astype(np.int32) < 0, -radius, radius)
+    angle = (second << _U32(1)).astype(np.int32).astype(_F32) * _F32(math.pi * 2**-32)
+    # XLA's sine and cosine do not vectorise. On ±π/2 these series are as accurate as float32.
+    cosine, sinc = (_series(angle * angle, range(parity, 13, 2)) for parity in (0, 1))
+    return radius * cosine, radius * (angle * sinc)
+
+
+def _series(square: jax.Array, powers: range) -> Any:
+    terms = [_F32((-1) ** (power // 2) / math.factorial(power)) for power in reversed(powers)]
+    return functools.reduce(lambda total, term: total * square + term, terms)

@@ -1,0 +1,106 @@
+"""The cells of a sweep: their labels, their recursions, and a digest of it all."""
+
+import dataclasses
+import hashlib
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+from salyap.graph.ir import Graph
+from salyap.inputs import InputError
+from salyap.sa.bits import is_key
+from salyap.sa.experiment import Experiment
+from salyap.sa.recursion import Recursion
+
+
+class Grid:
+    """The product of the axes. Cells are numbered in C order."""
+
+    def __init__(self, axes: Any) -> None:
+        if not isinstance(axes, Mapping) or not axes or not all(isinstance(n, str) for n in axes):
+            raise InputError('the grid must map names to values, as {"gain": [0.5, 1, 2]} does')
+        self.labels: dict[str, np.ndarray] = {}
+        self._values: dict[str, list[Any]] = {}
+        for name, given in axes.items():
+            self.labels[name], self._values[name] = _axis(name, given)
+        self.shape = tuple(map(len, self.labels.values()))
+
+    def recursions(
+        self,
+        make_experiment: Callable[..., Experiment],
+        metrics: Mapping[str, Any],
+        escape_radius: float | None,
+    ) -> tuple[list[Recursion], str]:
+        """Each cell's recursion, and a digest of all their structure and numbers.
+
+        Equal numbers become one object, so a data set is held once however many cells use it.
+        """
+        digest, seen, cells = hashlib.sha256(), dict[bytes, Any](), []
+        for values in itertools.product(*self._values.values()):
+            arguments = dict(zip(self._values, values, strict=True))
+            try:
+                recursion = Recursion(make_experiment(**arguments), metrics, escape_radius)
+            except InputError as error:
+                raise InputError(f"in the cell {arguments}: {error}") from error
+            numbers, structure = jax.tree.flatten(recursion)
+            digests = list(map(_digest, numbers))
+            digest.update(repr((_structure(recursion), digests)).encode())
+            cells.append(structure.unflatten(map(seen.setdefault, digests, numbers)))
+        return cells, digest.hexdigest()
+
+
+def groups(cells: list[Recursion]) -> Iterable[list[int]]:
+    """The numbers of the cells, grouped so that one compilation serves each group."""
+    found: dict[Any, list[int]] = {}
+    for number, cell in enumerate(cells):
+        leaves, structure = jax.tree.flatten(cell)
+        types = tuple((np.shape(leaf), getattr(leaf, "dtype", float)) for leaf in leaves)
+        found.setdefault((structure, types), []).append(number)
+    return found.values()
+
+
+def _axis(name: str, given: Any) -> tuple[np.ndarray, list[Any]]:
+    """The labels of an axis, and the values that they stand for."""
+    if isinstance(given, np.ndarray | jax.Array):
+        given = np.asarray(given).tolist() if given.ndim <= 1 else list(given)
+    values = [] if isinstance(given, str | set) or not isinstance(given, Iterable) else list(given)
+    if not values:
+        raise InputError(f"the axis {name!r} must be a list of one or more values, not {given!r}")
+    labels = _labels(values)
+    if len(np.unique(labels)) < len(labels):
+        raise InputError(f"the axis {name!r} has a value twice; for more runs, raise runs=")
+    return labels, list(given.values()) if isinstance(given, Mapping) else values
+
+
+def _labels(values: list[Any]) -> np.ndarray:
+    """Numbers and strings label themselves, functions by name, and all else by position."""
+    if all(isinstance(v, int | float) or getattr(v, "shape", None) == () for v in values):
+        return np.array(values)
+    names = [
+        str(v) if isinstance(v, str | int | float | None) else getattr(v, "__name__", "")
+        for v in values
+    ]
+    if all(isinstance(v, str) for v in values) or (all(names) and len(set(names)) == len(names)):
+        return np.array(names)
+    return np.arange(len(values))
+
+
+def _digest(number: Any) -> bytes:
+    array = np.asarray(jax.random.key_data(number) if is_key(number) else number)
+    kind = repr((is_key(number), array.dtype.str, array.shape))
+    return hashlib.sha256(kind.encode() + array.tobytes()).digest()
+
+
+def _structure(part: Any) -> Any:
+    """All of a recursion but its arrays, in a form that is the same in every process."""
+    if isinstance(part, Graph):
+        return part.fingerprint
+    if dataclasses.is_dataclass(part):
+        fields = [_structure(getattr(part, field.name)) for field in dataclasses.fields(part)]
+        return type(part).__name__, fields
+    if isinstance(part, tuple):
+        return list(map(_structure, part))
+    return "array" if hasattr(part, "shape") else part

@@ -1,0 +1,169 @@
+"""Cut cells of one structure into tiles, and take a tile through all its steps."""
+
+import functools
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from salyap.batching.tiles import Hardware
+from salyap.sa.bits import Key, is_key
+from salyap.sa.capture import STEP
+from salyap.sa.footprint import Footprint, footprint
+from salyap.sa.loop import NEVER, Program, Record, Tile, advance
+from salyap.sa.measuring import example_arguments
+from salyap.sa.recursion import Carry, Recursion
+from salyap.sa.request import Request
+from salyap.sa.tiling import choose_tiling
+
+# A call cannot be interrupted, so each is kept about this short.
+CALL_SECONDS = 0.25
+FIRST_CALL_OPERATIONS = 2**28
+
+
+class Job(NamedTuple):
+    """One tile. It holds only graphs and NumPy arrays, so it can be sent to another machine."""
+
+    program: Program
+    numbers: tuple[Any, ...]
+    request: Request
+    first_run: int
+    operations: int
+    keeps_ends: bool
+
+
+class Outcome(NamedTuple):
+    """A finished tile. Arrays have axes (times, cells, ...) in `records`, else (cells, ...)."""
+
+    records: Record
+    frozen: np.ndarray
+    final: np.ndarray | None
+    average: np.ndarray | None
+
+
+class Plan:
+    """How cells of one structure are run. Numbers that are the same object are passed once."""
+
+    def __init__(self, cells: Sequence[Recursion], request: Request, hardware: Hardware) -> None:
+        self.request, first = request, cells[0]
+        self._numbers = [jax.tree.leaves(cell) for cell in cells]
+        columns = zip(*self._numbers, strict=True)
+        varies = tuple(any(number is not column[0] for number in column) for column in columns)
+        structure = jax.tree.structure(first)
+        self._step = _footprint(structure, _types(self._numbers[0]))
+        keeps_values = bool(request.quantiles.size)
+        recorded = keeps_values * values_per_record(first) + bool(request.paths) * len(first.theta0)
+        draws = first.source.draws.count
+        tiling = choose_tiling(hardware, len(cells), request.runs, draws, self._step, recorded)
+        paths = tiling.width if request.paths else 0
+        self.program = Program(structure, varies, tiling, request.dtype, keeps_values, paths)
+        self.first_runs = range(0, request.runs, tiling.width)
+
+    def jobs(self, cells: Sequence[int], keeps_ends: bool = False) -> Iterator[Job]:
+        """The tiles for all runs of these cells, which are at most a tile's worth."""
+        padded = np.resize(cells, self.program.tiling.cells)
+        numbers = tuple(
+            _stacked([self._numbers[cell][i] for cell in padded]) if varies else _array(number)
+            for i, (number, varies) in enumerate(
+                zip(self._numbers[0], self.program.varies, strict=True)
+            )
+        )
+        for first in self.first_runs:
+            yield Job(self.program, numbers, self.request, first, self._step.operations, keeps_ends)
+
+
+def values_per_record(recursion: Recursion) -> int:
+    return sum(map(math.prod, recursion.quantities.values()))
+
+
+def numbers_held(plan: Plan, recursion: Recursion) -> int:
+    """About how many numbers are in memory while the records of a tile's cells are joined."""
+    request, values = plan.request, values_per_record(recursion)
+    per_record = 5 * (values + 1) * len(plan.first_runs) + 2 * request.paths * len(recursion.theta0)
+    if plan.program.keeps_values:
+        per_record += values * request.runs
+    return plan.program.tiling.cells * (len(request.times) * per_record + request.runs // 4)
+
+
+def run_job(job: Job, on_progress: Callable[[int], None] = lambda steps: None) -> Outcome:
+    """Run a tile, and report its steps, times its real runs, as they are done."""
+    program, request, times = job.program, job.request, job.request.times
+    cells, width, block, _, rows = program.tiling
+    real = min(width, request.runs - job.first_run)
+    paths = int(np.clip(request.paths - job.first_run, 0, real))
+    carry, parts = _blank_carry(program, _types(job.numbers)), []
+    stride = FIRST_CALL_OPERATIONS // (job.operations * cells * width)
+    now = recorded = 0
+    while now < request.steps:
+        ahead = times[recorded : recorded + rows]
+        end = min(now + max(stride, block), ahead[-1])
+        ahead = ahead[ahead <= end]
+        stops = np.full(rows + 1, NEVER)
+        stops[: len(ahead)] = ahead
+        span, started = np.array([job.first_run, request.runs, now, end]), time.perf_counter()
+        carry, records, frozen = advance(
+            job.numbers, request.key, span, stops, carry, program=program
+        )
+        made = _trimmed(records, len(ahead), real, paths)
+        if len(ahead):
+            parts.append(made)
+        pace = (end - now) / (time.perf_counter() - started)
+        stride = max(int(CALL_SECONDS * pace), stride // 2)
+        on_progress(int(end - now) * real)
+        now, recorded = end, recorded + len(ahead)
+    final, average = (
+        np.asarray(part)[..., :real] if job.keeps_ends and part is not None else None
+        for part in (carry.theta, carry.average)
+    )
+    whole = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
+    return Outcome(whole, np.asarray(frozen)[:, :real], final, average)
+
+
+def _trimmed(records: Record, rows: int, runs: int, paths: int) -> Record:
+    """The records without their padding."""
+    kept = jax.tree.map(lambda array: np.asarray(array)[:rows], records)
+    values = None if kept.values is None else kept.values[..., :runs]
+    return kept._replace(values=values, paths=kept.paths[..., :paths].copy())
+
+
+def _array(number: Any) -> Any:
+    return number if is_key(number) else np.asarray(number)
+
+
+def _stacked(numbers: list[Any]) -> Any:
+    return jnp.stack(numbers) if is_key(numbers[0]) else np.stack(numbers)
+
+
+def _types(numbers: Sequence[Any]) -> tuple[jax.ShapeDtypeStruct, ...]:
+    return tuple(jax.ShapeDtypeStruct(array.shape, array.dtype) for array in map(_array, numbers))
+
+
+@functools.lru_cache(maxsize=64)
+def _footprint(structure: Any, types: tuple[Any, ...]) -> Footprint:
+    """That of a step of one run, with room for the largest array of a record."""
+    found = []
+
+    def measure(numbers: Any, key: Key) -> None:
+        recursion = structure.unflatten(numbers)
+        carry, size = recursion.start(key, np.float64), recursion.rule.schedule(np.int64(0))
+        drawn = example_arguments(recursion.source)[2]
+        step = footprint(recursion.step, carry, STEP, size, drawn)
+        largest = max(step.largest, footprint(recursion.observe, carry).largest)
+        found.append(step._replace(largest=largest))
+
+    jax.eval_shape(measure, types, Key(np.uint32(0), np.uint32(0)))
+    return found[0]
+
+
+def _blank_carry(program: Program, types: tuple[Any, ...]) -> Carry:
+    return jax.tree.map(lambda s: np.zeros(s.shape, s.dtype), _carry_types(program, types))
+
+
+@functools.lru_cache(maxsize=64)
+def _carry_types(program: Program, types: tuple[Any, ...]) -> Carry:
+    key = np.zeros(2, np.uint32)
+    return jax.eval_shape(lambda numbers, key: Tile(program, numbers, key, 0).start(), types, key)
