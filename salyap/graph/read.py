@@ -108,7 +108,10 @@ class _Reader:
             return inputs
         if op == "convert_element_type" and self.types[inputs[0]].dtype == likes[0].dtype:
             return inputs
-        if op == "custom_jvp_call" and _is_logaddexp(params["call_jaxpr"]):
+        if op == "custom_jvp_call" and _is_from_jax(params["call_jaxpr"], "_ndtr"):
+            # Newer JAX evaluates the normal distribution function by fits and bit masks.
+            return self.call(lambda x: jax.lax.erfc(-x * 0.5**0.5) / 2, inputs)
+        if op == "custom_jvp_call" and _is_from_jax(params["call_jaxpr"], "logaddexp"):
             # Its formula has a kink at a tie that the function has not.
             return self.emit("logaddexp", inputs, likes, {}, None)
         if op in _CALLS:
@@ -185,6 +188,6 @@ def _rows_at(index: int) -> Callable[..., list[jax.Array]]:
     return lambda *arrays: [jax.lax.index_in_dim(a, index, keepdims=False) for a in arrays]
 
 
-def _is_logaddexp(closed: Any) -> bool:
+def _is_from_jax(closed: Any, function: str) -> bool:
     name, _, place = closed.jaxpr.debug_info.func_src_info.partition(" at ")
-    return name == "logaddexp" and Path(place).is_relative_to(Path(jax.__file__).parent)
+    return name == function and Path(place).is_relative_to(Path(jax.__file__).parent)
