@@ -27,6 +27,7 @@ from salyap.proof.expression import (
 from salyap.proof.limits import NoProof
 
 MAX_EXPONENT = 1024
+MAX_BITS = 500_000
 
 
 def times(*exprs: Expr) -> Expr:
@@ -45,18 +46,25 @@ def times(*exprs: Expr) -> Expr:
             return combine((times(term, *others), weight * c) for term, c in parts)
     factors = []
     for expr in rest:
-        coefficient, monomial = _as_factor(expr)
+        coefficient, monomial = as_factor(expr)
         weight *= coefficient
         factors += monomial.factors
+    if _bits(weight) > MAX_BITS:
+        raise NoProof("the powers in f are too high")
     return scale(_monomial(factors), weight)
+
+
+def _bits(value: Any) -> int:
+    return value.numerator.bit_length() + value.denominator.bit_length()
 
 
 def power(base: Expr, exponent: Any) -> Expr:
     exponent = mpq(exponent)
     if exponent in (0, 1):
         return base if exponent else ONE
-    if abs(exponent) > MAX_EXPONENT:
-        raise NoProof(f"f has an exponent above {MAX_EXPONENT}")
+    bits = _bits(base.data[0]) if base.op == "sum" else 1
+    if abs(exponent) > MAX_EXPONENT or abs(exponent) * bits > MAX_BITS:
+        raise NoProof("the powers in f are too high")
     if base.is_number:
         return _power_of_number(base.offset, exponent)
     if exponent.denominator == 1:
@@ -64,10 +72,12 @@ def power(base: Expr, exponent: Any) -> Expr:
             first, *others = parts
             inverse = times(exp(negate(first)), share([subtract(g, first) for g in others]))
             return power(inverse, -exponent)
-        weight, monomial = _as_factor(base)
+        weight, monomial = as_factor(base)
         factors = [(b, p * exponent) for b, p in monomial.factors]
         return scale(_monomial(factors), weight ** int(exponent))
     weight, monomial = normalised(base)
+    if _is_sum(base) and exponent.denominator == 2 and (root := square_root(weight)):
+        return scale(make("product", [monomial], [exponent]), root ** int(2 * exponent))
     if _is_sum(base) or weight < 0 or not all(b.sign or p % 2 == 0 for b, p in monomial.factors):
         return make("product", [base], [exponent])
     factors = [(absolute(b), p * exponent) for b, p in monomial.factors]
@@ -106,7 +116,7 @@ def _is_exponential(expr: Expr) -> bool:
     return not _is_sum(expr) and _holds(expr, "exp", "share", "logistic")
 
 
-def _as_factor(expr: Expr) -> tuple[Any, Expr]:
+def as_factor(expr: Expr) -> tuple[Any, Expr]:
     """A coefficient and a factor. 1 − σ, 1 ± tanh and 1 − tanh² show that they decay."""
     weight, rest = normalised(expr)
     if rest.op == "sum" and len(rest.args) == 1:
@@ -134,6 +144,8 @@ def _monomial(factors: Iterable[tuple[Expr, Any]]) -> Expr:
     if growth and (exponent := _absorbed(combine(growth), powers)) is not ZERO:
         powers[make("exp", [exponent])] = mpq(1)
     bases = sorted((base for base, p in powers.items() if p), key=lambda e: e.key)
+    if any(abs(p) > MAX_EXPONENT for p in powers.values()):
+        raise NoProof("the powers in f are too high")
     if len(bases) == 1 and powers[bases[0]] == 1:
         return bases[0]
     return make("product", bases, [powers[base] for base in bases]) if bases else ONE
@@ -151,6 +163,13 @@ def _absorbed(exponent: Expr, powers: dict[Expr, Any]) -> Expr:
             exponent, other = subtract(exponent, gaps[best]), share_of([*gaps, ZERO], best)
             powers[base] -= 1
             powers[other] = powers.get(other, 0) + 1
+        half = scale(gaps[0], 0.5)
+        if len(gaps) == 1 and powers[base] >= 1 and not subtract(exponent, half).variables:
+            # exp(z)/(1 + exp(2z)) is half of sech z.
+            powers[base] -= 1
+            for factor, p in (make("sech2", [half]), mpq(1, 2)), (number(2), mpq(-1)):
+                powers[factor] = powers.get(factor, 0) + p
+            return subtract(exponent, half)
     return exponent
 
 
@@ -178,6 +197,9 @@ def exp(expr: Expr) -> Expr:
 
 
 def log(expr: Expr) -> Expr:
+    weight, factor = as_factor(expr)
+    if weight == 1:
+        expr = factor
     if parts := _exponentials(expr):
         return logsumexp(parts)
     if expr.op == "logistic":
@@ -241,7 +263,8 @@ def select(test: Expr, above: Expr, otherwise: Expr, smoothness: int = -1) -> Ex
         return otherwise
     if test.op == "select" and (test.args[1].is_number or test.args[2].is_number):
         inner, *cases = test.args
-        return select(inner, *(select(case, above, otherwise) for case in cases))
+        first, second = (select(case, above, otherwise) for case in cases)
+        return select(inner, first, second)
     if smoothness < 0 and normalised(subtract(above, otherwise))[1] is normalised(test)[1]:
         smoothness = 0
     return make("select", [test, above, otherwise], [smoothness])

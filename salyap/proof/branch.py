@@ -66,6 +66,11 @@ class Cells(NamedTuple):
         return program(self.inputs, self.scale)
 
     @property
+    def to_origin(self) -> "Cells":
+        """The cells, stretched down to t = 0."""
+        return Cells(np.column_stack([self.lo[:, :-1], np.full(self.size, -np.inf)]), self.hi)
+
+    @property
     def centres(self) -> "Cells":
         """A point of each cell. Towards zero and infinity it is twice as many octaves out."""
         middle = np.where(np.isinf(self.hi), 2 * self.lo, self.lo / 2 + self.hi / 2)
@@ -121,7 +126,7 @@ def maximise(
     cost = sum(program.cost for program in programs) + 4 * dim
     overhead = sum(program.overhead for program in programs)
     fresh = Cells.covering(dim)
-    if 4 * fresh.size * cost > work:
+    if 4 * fresh.size * cost + 2 * overhead > work:
         return Supremum(math.inf, -math.inf, fresh)
     least = int(np.clip(min(overhead, work / 8) / cost, 16, 512))
     fresh = fresh.divided(least)

@@ -33,6 +33,10 @@ def curve(name: str, argument: Expr) -> Expr:
         return _REWRITTEN[name](argument)
     if argument is ZERO and (value := CURVES[name].at_zero) is not None:
         return value
+    if argument.is_number and name == "erfc":
+        return scale(curve("erf", argument), -1, 1)
+    if argument.is_number and name == "erf" and argument.offset < 0:
+        return negate(curve("erf", negate(argument)))
     return make(name, [argument])
 
 

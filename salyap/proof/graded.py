@@ -156,12 +156,16 @@ def share(gaps: Graded) -> Graded:
     return value._replace(strict=np.ones_like(value.strict))
 
 
-def select(test: Interval, above: Graded, otherwise: Graded, scale: Scale) -> Graded:
+def select(operands: Graded, is_continuous: bool, scale: Scale) -> Graded:
+    """The second operand where the first is positive, and the third elsewhere."""
+    test, above, otherwise = operands.plain[0], operands.at(1), operands.at(2)
+    is_above = (test.lo >= 0) & (test.hi > 0) if is_continuous else test.lo > 0
+
     def choose(mask: np.ndarray, a: Graded, b: Graded) -> Graded:
         plain, strict = where(mask, a.plain, b.plain), np.where(mask, a.strict, b.strict)
         return _rescaled(b._replace(plain=plain, strict=strict), mask, a.order, a.scaled)
 
-    first, second = choose(test.hi <= 0, otherwise, above), choose(test.lo > 0, above, otherwise)
+    first, second = choose(test.hi <= 0, otherwise, above), choose(is_above, above, otherwise)
     order, scaled = _aligned(stacked(first, second), scale)
     plain = first.plain.hull(second.plain).undefined_where(test.is_undefined)
     return Graded(plain, order, scaled[0].hull(scaled[1]), first.strict & second.strict)

@@ -21,7 +21,7 @@ _DATA_OPERANDS = {
 
 
 def _spread(x: np.ndarray, shape: Sequence[int], broadcast_dimensions: Any, **_: Any) -> np.ndarray:
-    added = [axis for axis in range(len(shape)) if axis not in broadcast_dimensions]
+    added = tuple(axis for axis in range(len(shape)) if axis not in broadcast_dimensions)
     return np.broadcast_to(np.expand_dims(x, added), shape)
 
 
@@ -100,6 +100,14 @@ def destinations(node: Node, shape: tuple[int, ...], indices: Any, updates: Any)
     labels = np.arange(1.0, math.prod(shape) + 1).reshape(shape)
     (landed,) = jax.vjp(scattered, np.zeros(updates.shape))[1](labels)
     return np.asarray(landed).astype(int) - 1
+
+
+def taps(node: Node, signal: tuple[int, ...], kernel: tuple[int, ...]) -> np.ndarray:
+    """For each output and input of a convolution, the position in the kernel, or −1."""
+    labels = np.arange(1.0, math.prod(kernel) + 1).reshape(kernel)
+    impulses = np.eye(math.prod(signal)).reshape(-1, *signal)
+    responses = jax.vmap(lambda impulse: apply(node, [impulse, labels])[0].ravel())(impulses)
+    return np.rint(responses).T.astype(int) - 1
 
 
 def _require_fixed(node: Node, operands: Sequence[Any]) -> None:

@@ -19,8 +19,7 @@ from salyap.proof.expression import (
     transform,
 )
 from salyap.proof.interval import Interval
-from salyap.proof.lowering import all_of
-from salyap.proof.primitives import require
+from salyap.proof.primitives import all_of, require
 from salyap.proof.program import Program
 from salyap.proof.ridges import Ridges, Z, is_linear_in_z
 

@@ -53,11 +53,29 @@ class Primitive(NamedTuple):
 
 def require(condition: str, expr: Expr) -> Expr:
     """The domain on which `expr` is "positive", "nonnegative" or "nonzero"."""
+    weight, factor = algebra.as_factor(expr)
+    if factor.sign:
+        expr = factor if condition == "nonzero" else scale(factor, weight)
     if expr.sign >= (NONNEGATIVE if condition == "nonnegative" else POSITIVE):
         return ZERO
     if expr.is_number:
         return ZERO if condition == "nonzero" and expr.offset else algebra.UNDEFINED
     return make(condition, [expr])
+
+
+def all_of(*domains: Expr) -> Expr:
+    parts = {term: 1 for domain in domains for term, _ in domain.terms}
+    return combine(parts.items()) if parts else ZERO
+
+
+def chosen_domain(index: Expr, *domains: Expr) -> Expr:
+    """The domain of a selection, without what its own test ensures, as in where(u > 0, 1/u, 0)."""
+    chosen = choose(index, *domains)
+    if chosen.op != "select":
+        return chosen
+    test, above, otherwise = chosen.args
+    ensured = [make(condition, [test]) for condition in ("positive", "nonnegative", "nonzero")]
+    return select(test, all_of(*(c for c, _ in above.terms if c not in ensured)), otherwise)
 
 
 def domain_of_power(base: Expr, exponent: Any) -> Expr:
@@ -168,6 +186,8 @@ PRIMITIVES: dict[str, Primitive] = {
     "div": Primitive(lambda a, b: times(a, power(b, -1)), lambda _, b: require("nonzero", b)),
     "integer_pow": Primitive(power, domain_of_power, ("y",)),
     "pow": Primitive(_pow, _pow_domain),
+    "polynomial": Primitive(lambda x, *a: add(*(times(c, power(x, k)) for k, c in enumerate(a)))),
+    **dict.fromkeys(("fma", "fmuladd"), Primitive(lambda a, b, c: add(times(a, b), c))),
     "square": _power(2),
     "sqrt": _power(0.5),
     "rsqrt": _power(-0.5),

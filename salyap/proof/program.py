@@ -34,6 +34,8 @@ def _children(expr: Expr) -> Sequence[Expr]:
 def _kind(expr: Expr, arity: int) -> tuple[str, Any]:
     if expr.op == "product":
         return ("power", expr.data[0]) if arity == 1 else ("product", None)
+    if expr.op == "select":
+        return "select", expr.data[0] >= 0
     return expr.op, (arity.bit_length() // 2 if expr.op == "sum" else arity)
 
 
@@ -54,7 +56,7 @@ def _rule(op: str, detail: Any, members: list[Expr], width: int) -> Rule:
         "max": graded.maximum,
         "logsumexp": graded.logsumexp,
         "share": lambda x, _: graded.share(x),
-        "select": lambda x, scale: graded.select(x.plain[0], x.at(1), x.at(2), scale),
+        "select": lambda x, scale: graded.select(x, detail, scale),
     }
     return rules[op]
 
@@ -97,12 +99,13 @@ class Program:
         self._fixed = [row[e] for e in leaves if not e.variables]
         self._constants = joined(np.stack, [_constant(e) for e in leaves if not e.variables])
         self._outputs, self._size = [row[expr] for expr in exprs], len(nodes)
+        self.count = len(exprs)
         self._chunk = max(1, MAX_ENTRIES // max([len(nodes), *(s[0].size for s in self._steps)]))
 
     def __call__(self, inputs: Graded, scale: Scale) -> Graded:
         """Enclosures (formulas, cells) from those of the variables, (variables, cells)."""
         count = len(scale.lo)
-        result = _blank(len(self._outputs), count)
+        result = _blank(self.count, count)
         for start in range(0, count, self._chunk):
             part = slice(start, start + self._chunk)
             local = scale._replace(lo=scale.lo[part], hi=scale.hi[part])

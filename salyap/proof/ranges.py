@@ -20,8 +20,8 @@ def value_range(unit: Expr, work: float) -> Interval:
     program = Program([unit])
     boxes = Interval(np.append(_SAMPLES, -np.inf), np.append(_SAMPLES, np.inf))
     values = program.on_boxes(boxes[None])[0]
-    seen = np.sort(np.nan_to_num(values.middle[:-1]))
-    slack = 1e-3 * min(seen[-1] - seen[0], np.abs(seen[len(seen) // 2 - 4 :][:9]).max() + 1)
+    seen = np.nan_to_num(values.middle[:-1])
+    slack = 1e-3 * min(np.ptp(seen), np.abs(seen[np.abs(_SAMPLES) < 1]).max() + 1)
 
     def top(sign: int, best: float, bound: float) -> float:
         if bound <= best + slack:
@@ -34,7 +34,7 @@ def value_range(unit: Expr, work: float) -> Interval:
         found = maximise(upper, 1, [program], work, tolerance=1e-3, enough=best + slack)
         return float(np.fmin(bound, found.upper))
 
-    lo, hi = -top(-1, -seen[0], -values.lo[-1]), top(1, seen[-1], values.hi[-1])
+    lo, hi = -top(-1, -seen.min(), -values.lo[-1]), top(1, seen.max(), values.hi[-1])
     # One finite end shows that the formula is defined everywhere.
     return Interval(lo, hi).undefined_where(values.is_undefined[-1] and -lo == hi == math.inf)
 

@@ -15,6 +15,8 @@ from salyap.proof.interval import TINY, Interval, norm
 from salyap.proof.limits import NoProof
 from salyap.proof.program import Program
 
+NEAR_OCTAVE = -10.0
+
 
 def _axes(dim: int) -> tuple[list[Expr], list[Expr]]:
     """The variables x and u of a cell."""
@@ -40,9 +42,29 @@ def _inner(metric: np.ndarray, left: Sequence[Expr], right: Sequence[Expr]) -> E
     return combine(terms)
 
 
-def _lowest(uppers: np.ndarray) -> np.ndarray:
-    """The best of several bounds, of which some may be NaN."""
-    return np.fmin.reduce(uppers, axis=0)
+def _damping(expanded: Expr, metric: np.ndarray) -> float:
+    """The least of −Qᵢᵢ/Pᵢᵢ, where xᵀQx is the quadratic part of `expanded`."""
+    weights, squares = dict(expanded.terms), [power(x, 2) for x in _axes(len(metric))[0]]
+    diagonal = Interval.rational([weights.get(square, 0) for square in squares]).middle
+    return float(np.nan_to_num(-diagonal / np.diag(metric), posinf=0, neginf=0).min())
+
+
+@final
+class _Slopes:
+    """Formulas in Df·u, for the cells so near the origin that f(x)/t is lost to cancellation."""
+
+    def __init__(self, exprs: Sequence[Expr], field: Sequence[Expr]) -> None:
+        self.program = Program(exprs)
+        doubts = [n.data[1] - n.data[0] for n in in_order(field) if n.op == "within"]
+        self._octave = max(NEAR_OCTAVE, math.log2(max(doubts, default=TINY)) + 16)
+
+    def __call__(self, cells: Cells) -> Interval:
+        """Enclosures along the rays from the origin to each near cell, and NaN for the others."""
+        near = np.isinf(cells.scale.lo) | (cells.scale.hi <= self._octave)
+        found = Interval(*np.full((2, self.program.count, cells.size), np.nan))
+        if near.any():
+            found[:, near] = cells.at(near).to_origin.enclose(self.program).plain
+        return found
 
 
 @final
@@ -53,28 +75,32 @@ class Rate:
         self.dim = len(field)
         x, u = _axes(self.dim)
         value, slope = _inner(metric, x, field), _inner(metric, u, _along_rays(field))
-        # Multiplied out, terms cancel. As written, signs show. Either may enclose better.
-        self._value = Program([_inner(metric, u, u), value, expand(value)])
-        self._slope = Program([slope, expand(slope)])
+        size, expanded = _inner(metric, u, u), expand(value)
+        # Multiplied out, terms cancel; as written, signs show. Taking out the least damping of
+        # the linear part spares it a division by the interval uᵀPu.
+        self._damping = _damping(expanded, metric)
+        excess = combine([(expanded, 1), (expand(_inner(metric, x, x)), self._damping)])
+        self._value = Program([size, value, expanded, excess])
+        excess = combine([(expand(slope), 1), (expand(size), self._damping)])
+        self._slopes = _Slopes([slope, expand(slope), excess], field)
         self._has_logs = any(node.op in ("log", "asinh") for node in in_order(field))
 
     def _enclose(self, cells: Cells) -> tuple[np.ndarray, np.ndarray, Interval]:
         """Upper bounds on the rate, where V̇ is known to be negative, and uᵀPu."""
         scale, values = cells.scale, cells.enclose(self._value)
         size, values = values.plain[0], values.at(slice(1, None))
-        upper = _lowest(values.over(2, scale).hi)
-        near, far = np.isinf(scale.lo), np.isinf(scale.hi)
-        if near.any():
-            upper[near] = np.fmin(
-                upper[near], _lowest(cells.at(near).enclose(self._slope).plain.hi)
-            )
+        upper = np.fmin(values.over(2, scale).hi, self._slopes(cells).hi)
+        far = np.isinf(scale.hi)
         if self._has_logs and far.any():
             flat = cells.at(far).scale._replace(logs_grow=False)
             again = self._value(cells.at(far).inputs, flat).at(slice(1, None))
-            upper[far] = np.fmin(upper[far], _lowest(again.over(2, flat).hi))
-        falls = (upper < 0) | (values.strict & (values.plain.hi <= 0)).any(axis=0)
-        rate = (Interval(upper) / size).hi
-        return np.where(upper <= 0, np.fmin(rate, 0), rate), falls, size
+            upper[:, far] = np.fmin(upper[:, far], again.over(2, flat).hi)
+        rates = (Interval(upper) / size).hi
+        rates = np.where(upper <= 0, np.fmin(rates, 0), rates)
+        rates[-1] = (Interval(rates[-1]) - self._damping).hi
+        rate = np.fmin.reduce(rates, axis=0)
+        falls = (upper < 0) | (values.strict & (values.plain.hi <= 0))
+        return rate, (rate < 0) | falls[:-1].any(axis=0), size
 
     def supremum(self, work: float, **stop: float) -> Supremum:
         return maximise(
@@ -110,33 +136,27 @@ class Rate:
 
     @property
     def _programs(self) -> list[Program]:
-        return [self._value, self._slope]
+        return [self._value, self._slopes.program]
 
 
 def growth_bound(field: Sequence[Expr], work: float) -> float:
     """A bound on sup ‖f(x)‖/‖x‖."""
-    value, slope = Program(field), Program(_along_rays(field))
+    value, slopes = Program(field), _Slopes(_along_rays(field), field)
 
     def bound(cells: Cells) -> np.ndarray:
-        upper = norm(cells.enclose(value).over(1, cells.scale)).hi
-        near = np.isinf(cells.scale.lo)
-        if near.any():
-            upper[near] = np.fmin(upper[near], norm(cells.at(near).enclose(slope).plain).hi)
+        upper = np.fmin(norm(cells.enclose(value).over(1, cells.scale)).hi, norm(slopes(cells)).hi)
         return (Interval(upper) / norm(cells.directions)).hi
 
-    return maximise(bound, len(field), [value, slope], work, tolerance=0.02).upper
+    return maximise(bound, len(field), [value, slopes.program], work, tolerance=0.02).upper
 
 
 def possible_roots(field: Sequence[Expr], work: float) -> Cells | None:
     """Cells that may hold a root other than the origin, or None if there is no such root."""
-    value, slope = Program(field), Program(_along_rays(field))
+    value, slopes = Program(field), _Slopes(_along_rays(field), field)
 
     def bound(cells: Cells) -> np.ndarray:
-        clear = cells.enclose(value).strict.any(axis=0)
-        near = np.isinf(cells.scale.lo)
-        if near.any():
-            clear[near] |= cells.at(near).enclose(slope).plain.excludes_zero.any(axis=0)
-        return 1.0 - clear
+        return 1.0 - (cells.enclose(value).strict | slopes(cells).excludes_zero).any(axis=0)
 
-    found = maximise(bound, len(field), [value, slope], work, enough=0, tolerance=-0.5)
+    # A doubtful point must not end the search: its neighbours lead to the root.
+    found = maximise(bound, len(field), [value, slopes.program], work, enough=0, tolerance=-0.5)
     return found.worst if found.upper > 0 else None

@@ -62,7 +62,8 @@ class Ridges:
 
     def groups(self, expr: Expr) -> tuple[list[tuple[Expr, Any]], list[tuple[Expr, Any]]]:
         """The terms that are their own pivots, and the sums of the others that share one."""
-        alone, shared = [], {}
+        alone = []
+        shared: dict[Expr, list[tuple[Expr, Any]]] = {}
         for term, weight in expr.terms:
             if (pivot := self.pivot(term)) is term:
                 alone.append((term, weight))
@@ -84,7 +85,8 @@ class Ridges:
             elif node.op == "sum":
                 own = [(done.get(t, t), c) for t, c in node.terms if t in done or not t.variables]
                 rest = self._remainder(node, pivot)
-                multiple = normalised(rest)[0] if rest.variables else 0
+                multiple, direction = normalised(rest) if rest.variables else (0, pivot)
+                assert direction is pivot
                 done[node] = add(combine(own, node.offset), scale(Z, multiple))
             else:
                 done[node] = rebuild(node, [done.get(arg, arg) for arg in node.args])

@@ -179,7 +179,13 @@ class _Builder:
             outputs = self.once(
                 scores, lambda: self.block([*map(self.signal, scores)], Interval(0, 0.5))
             )
-            return outputs[scores.index(negate(mean))]
+            # The shares add up to one. Centred like the scores, they show a gradient as such.
+            return combine(
+                [
+                    (outputs[scores.index(negate(mean))], 1),
+                    *((w, mpq(-1, len(scores))) for w in outputs),
+                ]
+            )
         if expr.op in ("max", "logsumexp"):
             return self.average(expr.args)
         if expr.op == "select" and expr.data[0] >= 0:
@@ -222,7 +228,11 @@ class _Builder:
         parts = [normalised(branch)[1].factors for branch in branches]
         for base in [b for factors in parts for b, p in factors if p == 1 and b.variables]:
             quotients = [times(branch, power(base, -1)) for branch in branches]
-            gain = select(term.args[0], *quotients) if term.op == "select" else quotients[0]
+            gain = (
+                select(term.args[0], quotients[0], quotients[-1])
+                if term.op == "select"
+                else quotients[0]
+            )
             squares = self.ridges.pivot(gain)
             if squares is None or squares.op != "sum":
                 continue

@@ -39,5 +39,7 @@ def prove(
             return PROVERS[claim](Study(system, thorough))
     except NoProof as failure:
         return unknown(f"no proof: {failure}")
+    except RecursionError:
+        return unknown("no proof: f is nested too deeply")
     except OutOfTime:
         return unknown("no proof: time ran out")

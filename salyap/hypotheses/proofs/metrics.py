@@ -47,19 +47,12 @@ def is_plausible(study: Study, metric: np.ndarray) -> bool:
     return bool(_tilts(study, metric).max(initial=0) <= 1e-6)
 
 
-@shared
-def fitted_metric(study: Study) -> np.ndarray | None:
-    """The P along whose level sets f points inwards most steeply, if it is plausible."""
-    eye, start = np.eye(study.dim), local_metric(study)
-    if study.dim == 1 or not _tilts(study, eye).size:
-        return None
-    factor, lower = eye, np.tril_indices(study.dim)
-    if start is not None and np.linalg.eigvalsh(start)[0] > 1e-12:
-        factor = np.linalg.cholesky(start)
+def _fit(study: Study, factor: np.ndarray, free: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The P along whose level sets f points inwards most steeply, by changing a factor of it."""
 
     def metric(change: np.ndarray) -> np.ndarray:
-        root = eye.copy()
-        root[lower] += change
+        root = np.eye(study.dim)
+        root[free] += change
         product = symmetric(factor @ root @ root.T @ factor.T)
         return product / product.max()
 
@@ -67,14 +60,26 @@ def fitted_metric(study: Study) -> np.ndarray | None:
         checkpoint()
         return scipy.special.logsumexp(sharpness * _tilts(study, metric(change))) / sharpness
 
-    change = np.zeros(len(lower[0]))
+    change = np.zeros(len(free[0]))
     for sharpness in (30, 1000):
         change = scipy.optimize.minimize(worst, change, (sharpness,), options={"maxiter": 15}).x
-    fitted = metric(change)
-    # A plain matrix near the fit may cancel terms exactly, which the fit cannot.
-    plain = np.round(fitted * 4) / 4
-    is_near = np.abs(plain - fitted).max() < 0.02 and np.linalg.eigvalsh(plain)[0] > 0.1
-    return next((P for P in [plain] * bool(is_near) + [fitted] if is_plausible(study, P)), None)
+    return metric(change)
+
+
+@shared
+def fitted_metric(study: Study) -> np.ndarray | None:
+    eye, start = np.eye(study.dim), local_metric(study)
+    if study.dim == 1 or not _tilts(study, eye).size:
+        return None
+    is_usable = start is not None and np.linalg.eigvalsh(start)[0] > 1e-12
+    factor = np.linalg.cholesky(start) if start is not None and is_usable else eye
+    fitted = _fit(study, factor, np.tril_indices(study.dim))
+    if _tilts(study, fitted).max() < -1e-3:
+        return fitted
+    # Where there is no margin, terms must cancel exactly, which only a plain matrix achieves.
+    diagonal = _fit(study, eye, np.diag_indices(study.dim))
+    plain = [np.ceil(diagonal * steps - 0.3 * eye) / steps for steps in (2, 4, 16)]
+    return next((P for P in [*plain, fitted] if np.diag(P).all() and is_plausible(study, P)), None)
 
 
 def metrics(study: Study) -> Iterator[np.ndarray]:

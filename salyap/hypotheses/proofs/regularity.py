@@ -26,7 +26,7 @@ from salyap.proof.rates import growth_bound
 from salyap.proof.sectors import sectors
 from salyap.verdict.verdict import Verdict, proved
 
-MAX_TIGHTENED_DIM = 3
+MAX_TIGHTENED_DIM = 4
 
 Route = Callable[[Study], float]
 

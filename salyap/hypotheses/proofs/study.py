@@ -24,7 +24,7 @@ from salyap.system import System
 T = TypeVar("T")
 Shared = TypeVar("Shared", bound=Callable[..., Any])
 
-WORK = 1_500_000
+WORK = 2_500_000
 TERMS = 400_000
 THOROUGH = 10
 MAX_BISECTED_DIM = 6
