@@ -1,9 +1,12 @@
 """A flat form of jaxprs that compares by structure and pickles."""
 
 import hashlib
+import pickle
+import pkgutil
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -35,18 +38,23 @@ class Node:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # JAX looks up a primitive's rules by identity, so a copy of one is useless.
-        named = self.primitive is not None
-        return _restore_node, (self.op, self.inputs, self.outputs, self.params, named)
+        home = None if self.primitive is None else _home(self.primitive)
+        return _restore_node, (self.op, self.inputs, self.outputs, self.params, home)
 
 
-def _restore_node(op: str, inputs: Any, outputs: Any, params: Any, named: bool) -> Node:
-    known = {
-        value.name: value
-        for module in (jax.lax, jax.lax.linalg, primitives)
-        for value in vars(module).values()
-        if isinstance(value, Primitive)
-    }
-    return Node(op, inputs, outputs, params, known[op] if named else None)
+def _restore_node(op: str, inputs: Any, outputs: Any, params: Any, home: str | None) -> Node:
+    return Node(op, inputs, outputs, params, None if home is None else pkgutil.resolve_name(home))
+
+
+@cache
+def _home(primitive: Primitive) -> str:
+    """Where a primitive can be imported from: JAX's public modules if they have it."""
+    public = (jax.lax, jax.lax.linalg, primitives)
+    for module in (*public, *sys.modules.copy().values()):
+        for name, value in getattr(module, "__dict__", {}).copy().items():
+            if value is primitive:
+                return f"{module.__name__}:{name}"
+    raise pickle.PicklingError(f"the operation {primitive.name} belongs to no module")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,6 +127,9 @@ def _describe(value: Any) -> Any:
         return value.fingerprint
     if isinstance(value, Mapping):
         return [(key, _describe(value[key])) for key in sorted(value)]
+    if hasattr(value, "random_bits"):
+        # A random generator, whose repr holds addresses.
+        return value.name
     if isinstance(value, tuple | list):
         return [_describe(item) for item in value]
     if isinstance(value, np.ndarray | jax.Array):
