@@ -41,7 +41,7 @@ class Process:
         return self.discount * self.target[:, : self.size]
 
     def rows_of(self, name: str, array: np.ndarray) -> np.ndarray:
-        """The rows of `array` for the states that are not terminal, whether or not it has others."""
+        """The rows of `array` for the states that are not terminal. It may have no others."""
         if array.ndim == 0 or len(array) not in (self.size, self.states):
             raise InputError(
                 f"{name} must have a row for each of the {self.states} states, "

@@ -108,7 +108,7 @@ def tdc(
 ) -> Problem:
     """TD with gradient correction (Sutton et al., 2009), which is stable off policy.
 
-    θ is {"weights": v, "correction": w}. v moves by ρ(δφ - γ(φ·w)φ') and w by (ρδ - φ·w)φ.
+    θ is {"weights": v, "correction": w}. v moves by ρ(δφ - γ(φ·w)φ') and w by ρ(δ - φ·w)φ.
     Give w the larger steps, with a schedule for each leaf. The arguments are those of `td0`.
     """
     process = reward_process(transitions, rewards, discount, **chain)

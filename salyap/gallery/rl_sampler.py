@@ -28,6 +28,15 @@ class Moves(NamedTuple):
     ratio: Any
 
 
+class Transition(NamedTuple):
+    """A sampled move: δ, ρ, γ (0 if the episode ends) and the next state."""
+
+    error: Any
+    ratio: Any
+    discount: Any
+    there: Any
+
+
 @final
 class TemporalDifference(Source):
     """y of TD(0), TDC or Q-learning. With `actions` > 1 a "state" is a state-action pair.
@@ -78,35 +87,32 @@ class TemporalDifference(Source):
     ) -> tuple[jax.Array, State]:
         if self.sampling == "synchronous":
             everywhere = jax.vmap(lambda here, word: self._transition(theta, here, word))
-            error, leak, there = everywhere(jnp.arange(self.states, dtype=np.int32), drawn)
-            return self._update(theta, None, error, leak, there), state
+            moves = everywhere(jnp.arange(self.states, dtype=np.int32), drawn)
+            return self._update(theta, None, moves), state
         here = state[0] if state else _draw(self.first, 0, len(self.first), drawn[1])
-        error, leak, there = self._transition(theta, here, drawn[0])
-        return self._update(theta, here, error, leak, there), (there,) * len(state)
+        move = self._transition(theta, here, drawn[0])
+        return self._update(theta, here, move), (move.there,) * len(state)
 
-    def _transition(self, theta: jax.Array, here: jax.Array, word: jax.Array) -> tuple[Any, ...]:
-        """One move: the weighted TD error ρδ, the weighted discount ργ, and the next state."""
+    def _transition(self, theta: jax.Array, here: jax.Array, word: jax.Array) -> Transition:
         moves, weights = self.moves, self._parts(theta)[-1]
         move = _draw(moves.thresholds, here, len(moves.thresholds) // self.states, word)
         successor = _row(moves.successor, move)
         there = jnp.where(successor < 0, ~successor, successor)
         discount = jnp.where(successor < 0, 0.0, self.discount)
-        first_action = there if self.actions == 1 else there - jax.lax.rem(there, self._actions)
+        first_action = there if self.actions == 1 else there - there % np.int32(self.actions)
         ahead = jnp.stack([self._value(weights, first_action + a) for a in range(self.actions)])
         error = _row(moves.reward, move) + discount * ahead.max() - self._value(weights, here)
         ratio = 1.0 if moves.ratio is None else _row(moves.ratio, move)
-        return ratio * error, ratio * discount, there
+        return Transition(error, ratio, discount, there)
 
-    def _update(self, theta: jax.Array, here: Any, error: Any, leak: Any, there: Any) -> jax.Array:
+    def _update(self, theta: jax.Array, here: Any, move: Transition) -> jax.Array:
+        plain = self._spread(move.ratio * move.error, here)
         if not self.corrected:
-            return self._spread(error, here)
-        guess = self._value(self._parts(theta)[0], here)
-        weights = self._spread(error, here) - self._spread(leak * guess, there)
-        return jnp.concatenate([self._spread(error - guess, here), weights])
-
-    @property
-    def _actions(self) -> np.int32:
-        return np.int32(self.actions)
+            return plain
+        guess = move.ratio * self._value(self._parts(theta)[0], here)
+        correction = plain - self._spread(guess, here)
+        weights = plain - self._spread(move.discount * guess, move.there)
+        return jnp.concatenate([correction, weights])
 
     def _parts(self, theta: jax.Array) -> list[jax.Array]:
         """The correction, if there is one, and the weights."""

@@ -96,6 +96,11 @@ def draws_at(draws: Draws, block: jax.Array, index: Any) -> jax.Array:
     return lax.bitcast_convert_type(words, _F32) if draws.normal else words
 
 
+def draw_step(draws: Draws, keys: Key, step: Any) -> jax.Array:
+    """The draws of one step, as (count, runs)."""
+    return draws_at(draws, draw_block(draws, keys, step, 2), step & 1)
+
+
 def join_words(high: jax.Array, low: jax.Array) -> jax.Array:
     return (high.astype(_U64) << _U64(32)) | low.astype(_U64)
 

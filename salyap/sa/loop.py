@@ -31,6 +31,14 @@ class Program(NamedTuple):
     keeps_values: bool
     paths: int
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The structure of an equinox module does not survive pickling, but a module does.
+        return _restore_program, (self.structure.unflatten(self.varies), *self[1:])
+
+
+def _restore_program(skeleton: Recursion, *others: Any) -> Program:
+    return Program(jax.tree.structure(skeleton), *others)
+
 
 class Record(NamedTuple):
     """A tile at one step. `mean` and `spread`, the sum of squared deviations, are of survivors."""
@@ -155,7 +163,7 @@ def advance(
 
 
 def _repeat(step: Callable[..., Any], begin: Any, end: Any, carry: Carry, unroll: int) -> Carry:
-    """Steps `begin` to `end` of a block, `unroll` of them to an iteration while that many remain."""
+    """Steps `begin` to `end` of a block, `unroll` to an iteration while that many remain."""
 
     def group(number: jax.Array, carry: Carry) -> Carry:
         first = begin + number * unroll

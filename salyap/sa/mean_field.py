@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from salyap.sa.bits import Key, draw_block, draws_at, key_words, run_keys, start_keys
+from salyap.sa.bits import Key, draw_step, key_words, run_keys, start_keys
 from salyap.sa.measuring import Dependence
 from salyap.sa.sources import Source, State
 from salyap.system import System
@@ -49,7 +49,7 @@ def _keys() -> Key:
 
 @jax.jit
 def _drawn(source: Source, keys: Key, step: jax.Array) -> jax.Array:
-    return draws_at(source.draws, draw_block(source.draws, keys, step, 2), step & 1).T
+    return draw_step(source.draws, keys, step).T
 
 
 def _measure_all(source: Source, theta: Any, step: Any, drawn: Any, states: State) -> Any:

@@ -10,15 +10,13 @@ from salyap.batching.kernel import kernel
 from salyap.batching.tiles import map_tiles
 from salyap.graph.lanewise import lanewise
 from salyap.graph.read import read
-from salyap.sa.bits import Key, draw_block, draws_at, key_words, run_keys, start_keys
+from salyap.sa.bits import Key, draw_step, key_words, run_keys, start_keys
 from salyap.sa.capture import STEP
 from salyap.sa.footprint import footprint
-from salyap.sa.sources import Source, UserSampler
+from salyap.sa.sources import Source
 from salyap.sa.tiling import power_below
 
 TILE_NUMBERS = 2**20
-
-_SUMS = {"add", "sub", "neg", "reshape", "squeeze", "broadcast_in_dim", "concatenate", "stack"}
 
 
 class Dependence(NamedTuple):
@@ -27,7 +25,6 @@ class Dependence(NamedTuple):
     on_step: bool
     has_state: bool
     state_on_theta: bool
-    noise_on_theta: bool
 
 
 def example_arguments(source: Source) -> tuple[Any, ...]:
@@ -40,19 +37,12 @@ def example_arguments(source: Source) -> tuple[Any, ...]:
 
 
 def dependence(source: Source) -> Dependence:
-    if isinstance(source, UserSampler):
-        source = UserSampler(source.sample, source.first_state, None)
     graph, constants, _ = read(source.measure, *example_arguments(source))
-    theta, step, drawn, *state = graph.inputs[len(constants) :]
-    from_theta = graph.downstream([theta])
-    mixed = from_theta & graph.downstream([drawn])
-    # The noise is additive if θ and the draws meet only in sums.
-    entangled = any(node.outputs[0] in mixed and node.op not in _SUMS for node in graph.nodes)
+    theta, step, _, *state = graph.inputs[len(constants) :]
     return Dependence(
         on_step=graph.outputs[0] in graph.downstream([step]),
         has_state=bool(state),
-        state_on_theta=not from_theta.isdisjoint(graph.outputs[1:]),
-        noise_on_theta=entangled,
+        state_on_theta=not graph.downstream([theta]).isdisjoint(graph.outputs[1:]),
     )
 
 
@@ -78,9 +68,8 @@ def _measure_tile(
     source: Source, points: jax.Array, runs: jax.Array, step: jax.Array, words: jax.Array
 ) -> jax.Array:
     keys = run_keys(words, runs)
-    drawn = draws_at(source.draws, draw_block(source.draws, keys, step, 2), step & 1)
 
     def one(theta: jax.Array, key: Key, drawn: jax.Array) -> jax.Array:
         return source.measure(theta, step, drawn, source.start(key))[0]
 
-    return jnp.transpose(lanewise(one)(points.T, start_keys(keys), drawn))
+    return jnp.transpose(lanewise(one)(points.T, start_keys(keys), draw_step(source.draws, keys, step)))

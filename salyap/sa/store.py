@@ -1,4 +1,4 @@
-"""A sweep's results on disk: one NetCDF 3 file, replaced whole, so that it is never half written."""
+"""A sweep's results on disk: one NetCDF 3 file, replaced whole, and so never half written."""
 
 import glob
 import gzip

@@ -5,27 +5,21 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from salyap.graph.function import Function
-from salyap.sa.measuring import Dependence, Measurer
+from salyap.sa.measuring import Dependence
 from salyap.sa.noise import NoiseMoments
-from salyap.sa.sources import Source, UserSampler
+from salyap.sa.probe import DIRECTIONS, FALSE_ALARM, Bias, Probe
+from salyap.sa.sources import Source
 
-FALSE_ALARM = 1e-6
 RADII = 10.0 ** np.arange(-8, 13)
-DIRECTIONS = 4
 STEPS = (0, 1, 10, 10**3, 10**5, 10**7, 10**9)
 SAMPLE_NUMBERS = 2**19
 # With the same draws everywhere, a variance that has levelled off changes by far less than this.
 GROWTH = 1.02
 
-
-class Bias(NamedTuple):
-    point: np.ndarray
-    step: int
-    size: float
+_AT_SCALE = 1 + RADII.tolist().index(1.0)
 
 
 class Growth(NamedTuple):
@@ -92,21 +86,10 @@ class Survey:
     def moments(self) -> NoiseMoments | None:
         if self.bias or self.growth() or self.has_doubtful_tail or not self.is_finite:
             return None
-        upper = (self.squares + 3 * self.errors).max(axis=(0, 2))
-        if self.additive:
-            floor, slope = upper.max(), 0.0
-        else:
-            # A variance with a term linear in θ-θ* needs a floor above its value at θ*.
-            floor = 1.25 * upper[0]
-            excess = np.maximum(upper[1:] - floor, 0) / self.radii[1:] ** 2
-            if excess.argmax() == 0 and excess[0] > GROWTH * excess[1]:
-                floor = upper[self.radii <= 1].max()
-                excess = np.maximum(upper[1:] - floor, 0) / self.radii[1:] ** 2
-            slope = excess.max()
+        upper = np.sqrt(self.squares + 3 * self.errors).max(axis=(0, 2))
+        floor, slope = (upper.max() ** 2, 0.0) if self.additive else _envelope(self.radii, upper)
         higher = self.tail.index > 2.5
-        return NoiseMoments(
-            float(floor), float(slope), self.covariance, self.additive, False, higher
-        )
+        return NoiseMoments(float(floor), slope, self.covariance, self.additive, False, higher)
 
 
 @np.errstate(all="ignore")
@@ -115,67 +98,49 @@ def survey(
 ) -> Survey:
     """Sample ξ = y - f(θ) around `centre`. Without a `field`, f is the mean of y at a late step."""
     dim, steps = len(centre), STEPS if depends.on_step else (0,)
-    radii = np.append(0.0, RADII * max(np.linalg.norm(centre), np.linalg.norm(start - centre), 1))
-    directions = np.random.default_rng(0).normal(size=(DIRECTIONS // 2, dim))
-    directions = np.vstack([directions, -directions])[:: 2 if dim == 1 else 1]
-    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    points = centre + radii[:, None, None] * directions
-    probe = _Probe(source, field, steps[-1], tests=points.size * len(steps))
+    scale = max(np.linalg.norm(centre), np.linalg.norm(start - centre), 1)
+    radii = np.append(0.0, RADII * scale)
+    probe = Probe(source, field, steps[-1], tests=len(radii) * DIRECTIONS * dim * len(steps))
+    points = centre + radii[:, None, None] * probe.directions(centre, scale)
     many = int(np.clip(SAMPLE_NUMBERS // dim, 2**12, 2**16))
-    few = many // (16 if depends.on_step else 8)
-    squares, errors = np.zeros((2, len(steps), *points.shape[:2]))
-    suspects = [Bias(points[row, 0], step, np.inf) for step in steps for row in (0, 9)]
+    few = max(many // 16, 1024)
+    squares, errors, blur = np.zeros((3, len(steps), *points.shape[:2]))
+    # These are sampled at length in any case, to catch a small bias.
+    suspects = [(points[row, 0], step) for step in steps for row in (0, _AT_SCALE)]
     for where in np.ndindex(squares.shape):
         point, step = points[where[1:]], steps[where[0]]
-        noise, bias = probe(point, step, few, key=0)
+        noise, bias, blur[where] = probe(point, step, few, key=0)
         lengths = np.einsum("ij,ij->i", noise, noise)
         squares[where], errors[where] = lengths.mean(), lengths.std() / math.sqrt(few)
-        suspects += [bias] if bias else []
-    # A suspect is sampled afresh, and more. The first ones are there to catch a small bias.
-    checked = (probe(point, step, many, key=1)[1] for point, step, _ in suspects[:32])
-    near, far = (probe(points[row, 0], steps[-1], many, key=2)[0] for row in (0, 11))
-    tail = min(_tail(near, points[0, 0]), _tail(far, points[11, 0]), key=lambda t: t.index)
+        suspects += [(point, step)] if bias else []
+    biases = (probe(point, step, many, key=1).bias for point, step in suspects[:32])
+    places = points[[0, _AT_SCALE + 2], 0]
+    samples = [probe(point, steps[-1], many, key=2).noise for point in places]
     return Survey(
-        points, radii, steps, few, squares, errors, near.T @ near / many,
-        next(filter(None, checked), None), tail, not depends.noise_on_theta,
-    )  # fmt: skip
+        points=points,
+        radii=radii,
+        steps=steps,
+        samples=few,
+        squares=squares,
+        errors=errors,
+        covariance=samples[0].T @ samples[0] / many,
+        bias=next(filter(None, biases), None),
+        tail=min(map(_tail, samples, places), key=lambda tail: tail.index),
+        additive=bool((np.abs(squares**0.5 - squares[:, :1, :1] ** 0.5) <= blur * dim).all()),
+    )
 
 
-class _Probe:
-    """Draws ξ at a point, and tests its mean at a level shared among `tests` tests."""
-
-    def __init__(self, source: Source, field: Function | None, late: int, tests: int) -> None:
-        self.source, self.field, self.late = source, field, late
-        self.is_noise = isinstance(source, UserSampler) and source.field is not None
-        if isinstance(source, UserSampler):
-            self.source = UserSampler(source.sample, source.first_state, None)
-        self.level = -NormalDist().inv_cdf(FALSE_ALARM / (2 * tests))
-        self.draw = Measurer(self.source)
-
-    def __call__(
-        self, point: np.ndarray, step: int, count: int, key: int
-    ) -> tuple[np.ndarray, Bias | None]:
-        copies = np.broadcast_to(point, (count, len(point)))
-        y = self.draw(copies, step, key)
-        if self.is_noise:
-            noise = deviations = y
-        elif self.field is not None:
-            noise = deviations = y - np.asarray(_value(self.field, point))
-        else:
-            late = y if step == self.late else self.draw(copies, self.late, key)
-            noise, deviations = y - late.mean(axis=0), y - late
-        rounding = 1e-12 * (np.abs(y).max() + (not self.is_noise) * np.abs(point).max())
-        mean = deviations.mean(axis=0)
-        # Bernstein's second term allows for values too rare to have shown in the variance.
-        allowed = self.level * deviations.std(axis=0) / math.sqrt(count) + rounding
-        allowed += self.level**2 * np.abs(deviations - mean).max() / (3 * count)
-        biased = (np.abs(mean) > allowed).any()
-        return noise, Bias(point, step, float(np.linalg.norm(mean))) if biased else None
-
-
-@jax.jit
-def _value(field: Function, point: jax.Array) -> jax.Array:
-    return field(point)
+def _envelope(radii: np.ndarray, deviations: np.ndarray) -> tuple[float, float]:
+    """A floor and a slope with deviation² ≤ floor + slope·radius², between the radii too."""
+    fine = np.geomspace(radii[1], radii[-1], 20 * len(radii))
+    # For noise that is affine in θ the deviation is convex, so its chords lie above it.
+    squares = np.interp(fine, radii, deviations) ** 2
+    # A variance with a term linear in θ-θ* needs a floor above its value at θ*.
+    floor = 1.25 * deviations[0] ** 2
+    excess = (squares - floor) / fine**2
+    if excess[:20].max() > 2 * max(excess[40:].max(), 0):
+        floor = squares[fine <= radii[_AT_SCALE]].max()
+    return floor, max(float(((squares - floor) / fine**2).max()), 0.0)
 
 
 def _rises(values: np.ndarray) -> bool:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from salyap.sa.experiment import Experiment
-from salyap.sa.survey import FALSE_ALARM, Survey
+from salyap.sa.probe import FALSE_ALARM
+from salyap.sa.survey import Survey
 from salyap.verdict.verdict import Verdict, Witness, proved, refuted, supported, unknown
 
 
