@@ -211,13 +211,15 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 }
 
 _SAME_NAME = """exp exp2 expm1 log log2 log1p sqrt cbrt square sin cos tan asin acos atan atan2
-    sinh cosh tanh asinh acosh atanh erf erfc digamma floor ceil"""
+    sinh cosh tanh asinh acosh atanh erf erfc digamma"""
 
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     **{op: getattr(gmpy2, op) for op in _SAME_NAME.split()},
     "div": operator.truediv,
     "pow": operator.pow,
     "rem": gmpy2.fmod,
+    "floor": gmpy2.rint_floor,
+    "ceil": gmpy2.rint_ceil,
     "rsqrt": gmpy2.rec_sqrt,
     "max": _maximum,
     "min": _minimum,
