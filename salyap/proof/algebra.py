@@ -163,13 +163,6 @@ def _absorbed(exponent: Expr, powers: dict[Expr, Any]) -> Expr:
             exponent, other = subtract(exponent, gaps[best]), share_of([*gaps, ZERO], best)
             powers[base] -= 1
             powers[other] = powers.get(other, 0) + 1
-        half = scale(gaps[0], 0.5)
-        if len(gaps) == 1 and powers[base] >= 1 and not subtract(exponent, half).variables:
-            # exp(z)/(1 + exp(2z)) is half of sech z.
-            powers[base] -= 1
-            for factor, p in (make("sech2", [half]), mpq(1, 2)), (number(2), mpq(-1)):
-                powers[factor] = powers.get(factor, 0) + p
-            return subtract(exponent, half)
     return exponent
 
 

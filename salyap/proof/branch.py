@@ -12,6 +12,7 @@ from salyap.proof.interval import Interval, joined
 from salyap.proof.program import Program
 
 MAX_OCTAVE = 300
+STRESS = 4.0
 
 
 class Cells(NamedTuple):
@@ -86,17 +87,26 @@ class Cells(NamedTuple):
         widths[:, -1] = np.where(nearest > MAX_OCTAVE, 0, octaves / (1.5 + nearest / 3))
         return widths
 
-    def halved(self) -> "Cells":
-        cut = np.arange(self.lo.shape[1]) == self.widths.argmax(axis=1)[:, None]
+    @property
+    def shells(self) -> "Cells":
+        """The cells with t fixed at the centre."""
+        is_t = np.arange(self.lo.shape[1]) == self.lo.shape[1] - 1
+        return Cells(*(np.where(is_t, self.centres.lo, end) for end in self))
+
+    def halved(self, stress: Any = 1.0) -> "Cells":
+        """Cut across the widest side, where that of t counts `stress` times."""
+        widths = self.widths
+        widths[:, -1] *= np.resize(stress, self.size)
+        cut = np.arange(self.lo.shape[1]) == widths.argmax(axis=1)[:, None]
         middle = np.clip(self.centres.lo, np.maximum(self.lo, -1e3), np.minimum(self.hi, 1e3))
         lower = Cells(self.lo, np.where(cut, middle, self.hi))
         return lower.join(Cells(np.where(cut, middle, self.lo), self.hi))
 
-    def divided(self, count: int) -> "Cells":
+    def divided(self, count: int, stress: Any = 1.0) -> "Cells":
         """Halved once, and again while that gives no more than `count` cells."""
-        cells = self.halved()
+        cells = self.halved(stress)
         while 2 * cells.size <= count:
-            cells = cells.halved()
+            cells = cells.halved(np.sqrt(stress))
         return cells
 
 
@@ -123,6 +133,11 @@ def maximise(
     It stops when the bound is within `tolerance` of a value seen or is at most `enough`, when
     a value of `hopeless` is seen, or when `programs` have done `work`.
     """
+
+    def uppers_on(cells: Cells) -> np.ndarray:
+        uppers = bound(cells)
+        return np.where(np.isnan(uppers), np.inf, uppers)
+
     cost = sum(program.cost for program in programs) + 4 * dim
     overhead = sum(program.overhead for program in programs)
     fresh = Cells.covering(dim)
@@ -132,20 +147,28 @@ def maximise(
     fresh = fresh.divided(least)
     cells, uppers, probes, seen = fresh.at(slice(0)), np.empty(0), fresh.centres, -math.inf
     while True:
-        values = np.nan_to_num(bound(fresh.join(probes)), nan=np.inf, posinf=np.inf, neginf=-np.inf)
+        values = uppers_on(fresh.join(probes))
         work -= overhead + cost * len(values)
         seen = max(seen, values[fresh.size :].max())
         cells, uppers = cells.join(fresh), np.concatenate([uppers, values[: fresh.size]])
         target = max(enough, seen + tolerance * abs(seen)) if math.isfinite(seen) else enough
         ranking = np.lexsort((-cells.widths.max(axis=1), -uppers))
         open_cells = ranking[uppers[ranking] > target]
-        affordable = int((work - overhead) / cost / 2.25)
+        affordable = int((work - 2 * overhead) / cost / 3.25)
         if not len(open_cells) or seen >= hopeless or affordable < 4:
             worst = cells.at(open_cells if len(open_cells) else ranking[:1])
             return Supremum(float(uppers.max()), float(seen), worst)
         chosen = open_cells[: min(affordable, max(least, cells.size // 3))]
-        parents = cells.at(chosen)
-        fresh = parents.divided(min(least, affordable))
+        parents, stress = cells.at(chosen), np.ones(1)
+        if dim > 1:
+            # Many quantities hardly depend on t. It is cut where fixing it would help.
+            fixed, excess = uppers_on(parents.shells), uppers[chosen] - target
+            work -= overhead + cost * parents.size
+            helps = np.isfinite(fixed) & ~(uppers[chosen] - fixed < 0.25 * excess) | (
+                fixed < target
+            )
+            stress = np.where(helps, STRESS, 1 / STRESS)
+        fresh = parents.divided(min(least, affordable), stress)
         probes = fresh.at(slice(None, None, 7)).join(parents.at(slice(8))).centres
         kept = np.ones(cells.size, bool)
         kept[chosen] = False

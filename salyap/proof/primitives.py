@@ -142,7 +142,9 @@ def choose(index: Expr, *cases: Any) -> Any:
         raise NoProof("f selects an infinite or NaN constant")
     result = cases[0]
     for position, case in enumerate(cases[1:]):
-        result = select(scale(index, 1, -position), case, result)
+        # A threshold between the integers is decided in spite of rounding.
+        is_truth = index.op == "select" and position == 0
+        result = select(index if is_truth else scale(index, 1, -position - 0.5), case, result)
     return result
 
 

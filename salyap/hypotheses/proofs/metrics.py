@@ -78,7 +78,7 @@ def fitted_metric(study: Study) -> np.ndarray | None:
         return fitted
     # Where there is no margin, terms must cancel exactly, which only a plain matrix achieves.
     diagonal = _fit(study, eye, np.diag_indices(study.dim))
-    plain = [np.ceil(diagonal * steps - 0.3 * eye) / steps for steps in (2, 4, 16)]
+    plain = [np.ceil(diagonal * steps - 0.3 * eye) / steps for steps in (16, 4, 2)]
     return next((P for P in [*plain, fitted] if np.diag(P).all() and is_plausible(study, P)), None)
 
 

@@ -1,0 +1,110 @@
+"""Enclosures hold the values that exact arithmetic and mpmath give."""
+
+import operator
+from dataclasses import replace
+from fractions import Fraction
+
+import mpmath as mp
+import numpy as np
+import pytest
+from gmpy2 import mpq
+from proof.random_formulas import check_formula
+
+from salyap.proof import elementary
+from salyap.proof.curves import CURVES
+from salyap.proof.interval import Interval
+from salyap.proof.limits import limits
+from salyap.proof.linalg import (
+    distortion,
+    is_positive_definite,
+    largest_eigenvalue,
+    spectral_norms,
+)
+
+exact = np.frompyfunc(Fraction, 1, 1)
+
+
+@pytest.fixture(autouse=True)
+def _silent_overflow():
+    with limits():
+        yield
+
+
+def wide_floats(seed, *shape, decades=300):
+    rng = np.random.default_rng(seed)
+    return rng.normal(size=shape) * 10 ** rng.uniform(-decades, decades, shape)
+
+
+def contains(interval, values):
+    return bool(np.all((values >= interval.lo) & (values <= interval.hi)))
+
+
+@pytest.mark.parametrize("op", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_arithmetic_rounds_outward_through_overflow_and_underflow(op):
+    a, b = wide_floats(0, 2, 2000)
+    assert contains(op(Interval(a), Interval(b)), op(exact(a), exact(b)))
+
+
+def test_sums_and_products_of_arrays_survive_cancellation():
+    a, b = wide_floats(1, 6, 30, decades=8), wide_floats(2, 30, 4, decades=8)
+    a[:, -1] = -(a[:, :-1] @ b[:-1, 0]) / b[-1, 0]
+    assert contains(Interval(a) @ b, exact(a) @ exact(b))
+    assert contains(Interval(a).sum(axis=1), exact(a).sum(axis=1))
+
+
+def test_a_rational_is_a_point_only_if_it_is_a_float():
+    values = [mpq(1, 3), 1 + mpq(1, 2**80), mpq(10) ** 400, -mpq(1, 10**400), mpq(3, 4)]
+    enclosure = Interval.rational(values)
+    assert contains(
+        enclosure, np.array([Fraction(int(v.numerator), int(v.denominator)) for v in values])
+    )
+    assert (enclosure.lo == enclosure.hi).tolist() == [False] * 4 + [True]
+
+
+def test_zero_times_unbounded_is_zero_but_undefined_stays_undefined():
+    assert (Interval(0.0) * Interval(-np.inf, np.inf)).is_zero
+    assert (Interval(0.0) * Interval(-1.0, 1.0).reciprocal()).is_undefined
+
+
+def test_the_table_of_powers_of_two_encloses_them():
+    octaves = np.append(np.random.default_rng(3).uniform(-1100, 1100, 500), np.arange(-3, 4))
+    with mp.workprec(200):
+        truth = np.array([mp.mpf(2) ** mp.mpf(s) for s in octaves])
+        assert contains(elementary.rough_exp2(octaves, octaves), truth)
+
+
+@pytest.mark.parametrize("start", range(0, 60, 10))
+def test_random_formulas_and_their_derivatives_are_enclosed(start):
+    results = [check_formula(seed, regions=24) for seed in range(start, start + 10)]
+    assert sum(checked for checked, _ in results) > 100
+    assert [miss for _, misses in results for miss in misses] == []
+
+
+def test_the_random_formulas_notice_an_enclosure_that_is_not_rounded(monkeypatch):
+    for name in ("tanh", "sin", "atan", "asinh"):
+        unrounded = replace(
+            CURVES[name], enclose=lambda x, f=CURVES[name].enclose: Interval(f(x).middle)
+        )
+        monkeypatch.setitem(CURVES, name, unrounded)
+    assert any(check_formula(seed, regions=24)[1] for seed in range(30))
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 8])
+def test_norms_and_eigenvalues_are_bounded_closely(size):
+    matrices = wide_floats(size, 5, size, size, decades=3)
+    with mp.workprec(200):
+        for matrix, bound in zip(matrices, spectral_norms(Interval(matrices)), strict=True):
+            norm = max(mp.svd_r(mp.matrix(matrix.tolist()), compute_uv=False))
+            assert norm <= bound <= 1.02 * norm
+            gram = matrix @ matrix.T + np.eye(size)
+            gram = (gram + gram.T) / 2
+            values = mp.eigsy(mp.matrix(gram.tolist()), eigvals_only=True)
+            assert max(values) <= largest_eigenvalue(Interval(gram)) <= 1.001 * max(values)
+            assert 1 <= distortion(gram) / mp.sqrt(max(values) / min(values)) <= 1.01
+
+
+def test_a_singular_matrix_is_not_positive_definite_though_cholesky_may_pass():
+    for seed in range(50):
+        factor = np.random.default_rng(seed).integers(-1000, 1000, (6, 5)).astype(float)
+        assert not is_positive_definite(Interval(factor @ factor.T))
+        assert is_positive_definite(Interval(factor @ factor.T + np.eye(6)))
