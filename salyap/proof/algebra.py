@@ -154,7 +154,7 @@ def _monomial(factors: Iterable[tuple[Expr, Any]]) -> Expr:
 def _absorbed(exponent: Expr, powers: dict[Expr, Any]) -> Expr:
     """What is left of exp(exponent) once it has turned shares in `powers` into their siblings."""
     for base in [b for b in powers if b.op in ("share", "logistic")]:
-        gaps = list(base.args) if base.op == "share" else [negate(base.args[0])]
+        gaps = gaps_of(base)
         while powers[base] >= 1:
             sizes = [_size(subtract(exponent, gap)) for gap in gaps]
             if min(sizes) >= _size(exponent):
@@ -195,10 +195,8 @@ def log(expr: Expr) -> Expr:
         expr = factor
     if parts := _exponentials(expr):
         return logsumexp(parts)
-    if expr.op == "logistic":
-        return negate(logsumexp([ZERO, negate(expr.args[0])]))
-    if expr.op == "share":
-        return negate(logsumexp([ZERO, *expr.args]))
+    if expr.op in ("share", "logistic"):
+        return negate(logsumexp([ZERO, *gaps_of(expr)]))
     if expr.op == "exp":
         return expr.args[0]
     return ZERO if expr is ONE else make("log", [expr])
@@ -211,6 +209,11 @@ def share(gaps: Sequence[Expr]) -> Expr:
     if len(gaps) == 1:
         return make("logistic", [negate(gaps[0])])
     return make("share", sorted(gaps, key=lambda e: e.key))
+
+
+def gaps_of(expr: Expr) -> list[Expr]:
+    """The inverse of `share`."""
+    return list(expr.args) if expr.op == "share" else [negate(expr.args[0])]
 
 
 def share_of(scores: Sequence[Expr], index: int) -> Expr:

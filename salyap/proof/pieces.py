@@ -97,6 +97,20 @@ def glued(unit: Expr) -> Expr:
     """The same function of Z, with each switch marked by how smooth it is exactly."""
     if not any(node.op in SWITCHES for node in in_order([unit])):
         return unit
+    if len(unit.terms) <= MAX_PIECES // 4:
+        return _glued_whole(unit)
+    # A sum over data has many switches, but only terms that share one can mend each other.
+    groups: list[tuple[set[Any], list[tuple[Expr, Any]]]] = []
+    for term, weight in unit.terms:
+        points, terms = set(_resolved(term, None, None)[1]), [(term, weight)]
+        for group in [g for g in groups if not points.isdisjoint(g[0])]:
+            groups.remove(group)
+            points, terms = points | group[0], terms + group[1]
+        groups.append((points, terms))
+    return combine(((_glued_whole(combine(terms)), 1) for _, terms in groups), unit.offset)
+
+
+def _glued_whole(unit: Expr) -> Expr:
     pieces = _pieces(unit)
     if pieces is None or any(n.op in SWITCHES for n in in_order(p for _, p in pieces)):
         return unit

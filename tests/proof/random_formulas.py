@@ -21,6 +21,7 @@ from salyap.proof.limits import NoProof, limits
 from salyap.proof.lowering import lower
 from salyap.proof.pieces import mended
 from salyap.proof.program import Program
+from salyap.proof.tidy import tidied
 
 
 class Undefined(Exception):
@@ -278,7 +279,7 @@ def check_formula(seed, regions=100):
     with limits(terms=50_000):
         try:
             values, domain = lower(function, np.zeros(dim))
-            (value,) = mended(values) if seed % 2 else values
+            (value,) = mended(tidied(values)) if seed % 2 else values
             first = gradients([value], dim)
             second = gradients([first[pair[0]]], dim)[pair[1]]
         except NoProof:

@@ -41,6 +41,7 @@ def test_constants_in_one_dimension_are_within_two_percent():
         (lambda z: jnp.exp(z) / (1 + jnp.exp(z)), 0, 0.25, True),
         (lambda z: (jnp.exp(z) - jnp.exp(-z)) / (jnp.exp(z) + jnp.exp(-z)), 0, 1, True),
         (lambda z: jax.nn.gelu(z, approximate=False), -0.128904, 1.128904, True),
+        (lambda z: 1 / jnp.cosh(z), -0.5, 0.5, True),
         (jax.nn.elu, 0, 1, False),
         (jax.nn.soft_sign, 0, 1, False),
         (
@@ -91,6 +92,20 @@ def test_softmax_regression_on_a_pytree_has_the_rate_of_its_ridge():
     start = {"W": np.zeros((3, 3)), "b": np.zeros(3)}
     system = System(lambda p: jax.tree.map(jnp.negative, jax.grad(loss)(p)), guess=start)
     assert 0.1249 <= proved(system, "F3")["gamma"] <= 0.125
+
+
+def test_a_gaussian_mixture_has_the_rate_of_its_closed_form():
+    def log_density(x):
+        return jax.nn.logsumexp(-jnp.stack([(x - 0.5) ** 2, (x + 0.5) ** 2]) / 2)
+
+    # Its gradient is −x + tanh(x/2)/2.
+    assert 0.74 <= proved(System(jax.grad(log_density), root=0.0), "F3")["gamma"] <= 0.75
+
+
+def test_a_sum_of_many_switches_is_lipschitz_when_each_is_continuous():
+    data = np.random.default_rng(0).normal(size=50)
+    system = System(lambda x: jnp.mean(jnp.where(data > x, 0.75, 0.25) * (data - x)), guess=0.0)
+    assert 0.7499 <= proved(system, "F2")["L"] <= 0.76
 
 
 def test_a_convex_loss_without_a_ridge_is_passive_but_not_exponentially_stable():

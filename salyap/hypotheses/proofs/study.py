@@ -19,6 +19,7 @@ from salyap.proof.program import Program, everywhere
 from salyap.proof.ranges import is_defined, value_range
 from salyap.proof.ridges import Ridges
 from salyap.proof.sectors import UNIT_WORK, Sectors, sectors
+from salyap.proof.tidy import tidied
 from salyap.system import System
 
 T = TypeVar("T")
@@ -99,7 +100,7 @@ def formulas(study: Study) -> list[Expr]:
     values, domain = lower(study.system.field, study.system.centre)
     if not holds_everywhere(study, domain):
         raise NoProof("f may be undefined somewhere (a division, a root or a logarithm)")
-    return values
+    return tidied(values)
 
 
 @shared
