@@ -11,8 +11,11 @@ from salyap.lyapunov.comparison import verify_class
 from salyap.lyapunov.converse import converse
 from salyap.sa.experiment import Experiment
 from salyap.sa.noise import Gaussian, StudentT, Uniform
+from salyap.sa.runs import Runs
 from salyap.sa.schedules import Constant, LogPowerLaw, PowerLaw
 from salyap.sa.simulate import simulate
+from salyap.sa.stepping import init, step
+from salyap.sa.sweep import sweep
 from salyap.system import System
 from salyap.theory.predict import predict
 from salyap.theory.robbins_siegmund import robbins_siegmund
@@ -27,6 +30,7 @@ __all__ = [
     "LogPowerLaw",
     "PowerLaw",
     "Report",
+    "Runs",
     "Status",
     "StudentT",
     "System",
@@ -34,9 +38,12 @@ __all__ = [
     "Verdict",
     "converse",
     "gallery",
+    "init",
     "predict",
     "robbins_siegmund",
     "simulate",
+    "step",
+    "sweep",
     "verify",
     "verify_class",
     "verify_lyapunov",

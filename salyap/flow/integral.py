@@ -18,7 +18,7 @@ from salyap.flow.sensitivity import INCONSISTENT, UNFINISHED, Integrals, solve_t
 from salyap.flow.stepping import Dopri8, Method, stiff_solver
 from salyap.system import System
 from salyap.system.layout import is_traced
-from salyap.system.newton import linearise
+from salyap.system.points import derivatives_along, linearise
 from salyap.system.resolution import resolution
 from salyap.system.root import EPS
 from salyap.system.system import beside
@@ -35,6 +35,8 @@ class FlowIntegral:
     solver: diffrax.AbstractSolver | None
     stiff_at_root: bool
     stiff_elsewhere: bool
+    singular: bool
+    """Whether autodiff gives NaN at θ*, as it does for a norm."""
     patient: bool = True
     """Whether to spend seconds on one hard point. A search, which meets thousands, does not."""
 
@@ -47,6 +49,7 @@ class FlowIntegral:
         probes = root + radii * np.random.default_rng(0).normal(size=(len(radii), system.dim))
         elsewhere = horizon * np.abs(linearise(system.field, probes)[1]).sum(axis=2).max()
         at_root = horizon * np.abs(np.linalg.eigvals(np.nan_to_num(system.jacobian))).max()
+        singular = not np.isfinite(derivatives_along(system.field, root[None], probes[:1])).all()
         problem = Problem(
             system.field,
             root,
@@ -59,7 +62,7 @@ class FlowIntegral:
             noise=resolution(system).noise,
             beside_root=beside(root),
         )
-        return cls(problem, solver, at_root > STIFF, not elsewhere < STIFF)
+        return cls(problem, solver, at_root > STIFF, not elsewhere < STIFF, singular)
 
     def tightest(self) -> "FlowIntegral":
         return replace(self, problem=self.problem._replace(tolerance=0.0))
@@ -108,7 +111,7 @@ class FlowIntegral:
         pending, results = np.argsort(sizes), None
 
         def solve(method: Method, tile: np.ndarray, sizes: np.ndarray) -> Integrals:
-            careful = not method.shared_steps or bool(sizes[0] <= self.problem.near)
+            careful = self.singular or bool(sizes[0] < self.problem.near)
             return _solve_rows(self.problem, tile, order=order, method=method, careful=careful)
 
         for method in self._methods(order):
@@ -129,7 +132,11 @@ class FlowIntegral:
 
         @custom_vmap
         def solve(rows: jax.Array) -> Integrals:
-            return _solve_traced(self.problem, rows, order, self._traced_plan(len(rows), order))
+            careful, plan = (
+                self.singular or self.problem.near > 0,
+                self._traced_plan(len(rows), order),
+            )
+            return _solve_traced(self.problem, rows, order, careful, plan)
 
         @solve.def_vmap
         def as_more_rows(size: int, batched: Any, rows: jax.Array) -> tuple[Any, Any]:
@@ -167,9 +174,13 @@ def _solve_rows(
     return jax.tree.map(lambda part: part[:, 0], jax.vmap(together)(rows[:, None]))
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
 def _solve_traced(
-    problem: Problem, rows: jax.Array, order: int, plan: tuple[tuple[Method, int], ...]
+    problem: Problem,
+    rows: jax.Array,
+    order: int,
+    careful: bool,
+    plan: tuple[tuple[Method, int], ...],
 ) -> Integrals:
     count, d = rows.shape
     blank = [jnp.zeros((count, *shape)) for shape in [(), (), (d,), (d, d)][: order + 2]]
@@ -182,7 +193,7 @@ def _solve_traced(
 
             def solve() -> Integrals:
                 chosen = jnp.where(pending[:, None], rows, rows[jnp.argmax(pending)])
-                new = _solve_rows.function(problem, chosen, order, method, True)
+                new = _solve_rows.function(problem, chosen, order, method, careful)
                 return jax.tree.map(lambda a, b: jnp.where(pending, a.T, b.T).T, new, old)
 
             return jax.lax.cond(pending.any(), solve, lambda: old)

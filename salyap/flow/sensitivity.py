@@ -8,6 +8,7 @@ import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optimistix
 
 from salyap.flow.equations import Equations, Problem
 from salyap.flow.stepping import Controller, Dopri8, Method, integrate
@@ -29,6 +30,17 @@ class Integrals(NamedTuple):
     outcome: Any
 
 
+def _each_lane(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`lanewise`, but for one lane, where writing out products would only slow compilation."""
+
+    def mapped(*arrays: jax.Array) -> Any:
+        if arrays[0].shape[-1] > 1:
+            return lanewise(function)(*arrays)
+        return function(*(array[..., 0] for array in arrays))[..., None]
+
+    return mapped
+
+
 class _Blocks(NamedTuple):
     """The parts of a state, stacked along its first axis."""
 
@@ -47,13 +59,15 @@ class _Blocks(NamedTuple):
     def rate(self, equations: Callable[..., Any], kappa: Any, *fixed: Any) -> Callable[..., Any]:
         def tile_rate(tau: jax.Array, *arrays: jax.Array) -> jax.Array:
             shrink = jnp.exp(-kappa * tau)
-            return lanewise(
+            return _each_lane(
                 lambda *lane: self.join(equations(shrink, *lane[:-1], *self.split(lane[-1])))
             )(*fixed, *arrays)
 
         return tile_rate
 
-    def controller(self, floors: Callable[..., Any], tolerance: Any, *fixed: Any) -> Controller:
+    def controller(
+        self, floors: Callable[..., Any], tolerance: Any, first_step: Any, *fixed: Any
+    ) -> Controller:
         """Errors relative to the size of each block, or to its floor once it has died away."""
 
         def allowance(state: jax.Array, tolerance: jax.Array, *lane: Any) -> jax.Array:
@@ -62,7 +76,13 @@ class _Blocks(NamedTuple):
             return self.join([jnp.full(shape, tolerance * (s + low)) for shape, s, low in pairs])
 
         least = jnp.min(tolerance)
-        return Controller(least, least, lambda state: lanewise(allowance)(state, tolerance, *fixed))
+        return Controller(
+            first_step=first_step,
+            rtol=least,
+            atol=least,
+            norm=optimistix.max_norm,
+            allowance=lambda state: _each_lane(allowance)(state, tolerance, *fixed),
+        )
 
 
 def uses_adjoints(dim: int, order: int) -> bool:
@@ -80,7 +100,7 @@ def solve_tile(
     r = jnp.maximum(size, 1e-100)
     y0 = offsets / jnp.where(size > 0, size, 1.0)
     equations = Equations(problem, careful)
-    speeds = lanewise(lambda r, y: equations.state(1.0, r, y)[0])(r, y0)
+    speeds = _each_lane(lambda r, y: equations.state(1.0, r, y)[0])(r, y0)
     usable = jnp.isfinite(speeds).all(axis=0)
     r, y0 = jnp.where(usable, r, r[jnp.argmax(usable)]), jnp.where(usable, y0, 0.0)
     tolerance = problem.tolerance + jnp.where(r < problem.near, 0.0, problem.noise / r)
@@ -93,7 +113,7 @@ def solve_tile(
     vdot = jnp.sum(y * y - y0 * y0, axis=0) - 2 * problem.kappa * v
     if order:
         drift = speeds - problem.kappa * y0
-        defect = lanewise(equations.defect)(r, y0, drift, vdot, *derivatives)
+        defect = _each_lane(equations.defect)(r, y0, drift, vdot, *derivatives)
         consistent = defect <= problem.max_defect + 10 * (tolerance - problem.tolerance)
         outcome = jnp.maximum(outcome, jnp.where(consistent, SOLVED, INCONSISTENT))
     if method.shared_steps:
@@ -112,7 +132,7 @@ def _forward(
     pairs = d * (d + 1) // 2
     blocks = _Blocks([(d,), (), (d, d), (d,), (pairs, d), (pairs,)][: 2 * order + 2])
     rest = [np.eye(d) if i == 2 else np.zeros(s) for i, s in enumerate(blocks.shapes) if i > 0]
-    start = lanewise(lambda y: blocks.join([y, *rest]))(y0)
+    start = _each_lane(lambda y: blocks.join([y, *rest]))(y0)
 
     def floors(y: Any, v: Any, phi: Any = 0, grad: Any = 0, w: Any = 0, hessian: Any = 0) -> Any:
         # An error in y or a tangent matters only as far as it can move the integrals.
@@ -123,8 +143,8 @@ def _forward(
         return typical, 0, jnp.minimum(by_grad, by_hessian), 0, hessian * reach, 0
 
     rate = blocks.rate(equations.tangents, problem.kappa, r)
-    controller = blocks.controller(floors, tolerance)
-    solution = integrate(rate, start, (0.0, problem.horizon), first_step, controller, **how)
+    controller = blocks.controller(floors, tolerance, first_step)
+    solution = integrate(rate, start, (0.0, problem.horizon), controller, **how)
     return blocks.split(_final(solution)), solution
 
 
@@ -174,12 +194,14 @@ def _by_adjoints(
     blocks = _Blocks([(d,), (d, d), (d,)][: 2 * order - 1])
     rate = blocks.rate(equations.adjoints, problem.kappa, r)
     horizon = jnp.where(_outcome(path) == SOLVED, problem.horizon, 0.0)
+    first_step = jnp.maximum(first_step, 1e-4 * problem.horizon)
     solution = integrate(
         lambda tau, state: rate(tau, path.evaluate(jnp.clip(tau, 0, horizon))[:d], state),
-        lanewise(lambda y: blocks.join([np.zeros(d), np.zeros((d, d)), 2 * y][: 2 * order - 1]))(y),
+        _each_lane(lambda y: blocks.join([np.zeros(d), np.zeros((d, d)), 2 * y][: 2 * order - 1]))(
+            y
+        ),
         (horizon, 0.0),
-        -jnp.maximum(first_step, 1e-4 * problem.horizon),
-        blocks.controller(lambda v, *_: (0.01 * v, 0, 0.01), tolerance, v),
+        blocks.controller(lambda v, *_: (0.01 * v, 0, 0.01), tolerance, first_step, v),
         method.solver,
         method.max_steps,
     )

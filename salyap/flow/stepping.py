@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import diffrax
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import optimistix
@@ -79,8 +78,10 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
     # Implicit solvers read rtol, atol and norm for their Newton iterations.
     rtol: Any
     atol: Any
-    allowance: Callable[[jax.Array], jax.Array] = eqx.field(static=True)
-    norm: Callable[..., Any] = optimistix.max_norm
+    allowance: Callable[[jax.Array], jax.Array]
+    norm: Callable[..., Any]
+    first_step: Any
+    """Not passed to diffrax, whose check on it is a host callback that stops export to CUDA."""
 
     def wrap(self, direction: Any) -> "Controller":
         return self
@@ -88,7 +89,7 @@ class Controller(diffrax.AbstractAdaptiveStepSizeController):
     def init(
         self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, order: Any
     ) -> tuple[Any, None]:
-        return t0 + dt0, None
+        return t0 + self.first_step, None
 
     def adapt_step_size(
         self,
@@ -117,17 +118,18 @@ def integrate(
     rate: Callable[[Any, jax.Array], jax.Array],
     start: jax.Array,
     span: tuple[Any, Any],
-    first_step: jax.Array,
     controller: Controller,
     solver: diffrax.AbstractSolver,
     max_steps: int,
     **options: Any,
 ) -> diffrax.Solution:
+    # diffrax calls the rate many times over while tracing; this way it is traced once.
+    rate = jax.jit(rate)
     return diffrax.diffeqsolve(
         diffrax.ODETerm(lambda t, state, _: rate(t, state)),
         solver,
         *span,
-        first_step,
+        None,
         start,
         stepsize_controller=controller,
         max_steps=max_steps,

@@ -9,8 +9,12 @@ from salyap.gallery.fields import (
     tanh_cascade,
 )
 from salyap.gallery.paper import example1, example2, example3, example4, example5, example6
+from salyap.gallery.rl import q_learning, td0, tdc, value_evaluation
+from salyap.gallery.rl_examples import baird_star, boyan_chain, random_walk
 
 __all__ = [
+    "baird_star",
+    "boyan_chain",
     "cubic",
     "example1",
     "example2",
@@ -20,7 +24,12 @@ __all__ = [
     "example6",
     "hidden_cycle",
     "log_twist",
+    "q_learning",
+    "random_walk",
     "reversed_van_der_pol",
     "soft_radial",
     "tanh_cascade",
+    "td0",
+    "tdc",
+    "value_evaluation",
 ]

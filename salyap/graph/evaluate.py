@@ -61,7 +61,12 @@ def _while(*operands: Any, test: Graph, body: Graph) -> Any:
     )
 
 
+def _capped(operand: Any, *, op: str) -> jax.Array:
+    return getattr(jnp, op)(jnp.clip(operand, -700 if op.startswith("exp") else -150, 150))
+
+
 COMPOSITES: dict[str, Callable[..., Any]] = {
+    "capped": _capped,
     "guard": _guard,
     "logaddexp": jnp.logaddexp,
     "scan": _scan,

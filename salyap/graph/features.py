@@ -88,7 +88,7 @@ def _arguments(
     elif _is_switch(graph, node):
         ratio = first / operands[1] if op == "rem" else first
         yield ("steps", slots), jnp.stack([ratio + k for k in (-1, -0.5, 0, 0.5, 1)]), True
-    elif op in CURVES:
+    elif op in CURVES or op == "capped":
         negative_power = op == "integer_pow" and node.params["y"] < 0
         yield slots[0], first, op in _SINGULAR or negative_power
     elif op == "div" and slots[1] in varying:

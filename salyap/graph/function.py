@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
 import numpy as np
 
 from salyap.graph.evaluate import evaluate
-from salyap.graph.ir import Graph
+from salyap.graph.ir import Graph, Node
 from salyap.graph.read import read
 
 MAX_FORWARD_SIZE = 16
@@ -38,6 +38,25 @@ class Function:
     def cost(self) -> int:
         """A rough count of the arithmetic in one call."""
         return _cost(self.graph)
+
+    @property
+    def calls_out(self) -> bool:
+        """Whether it calls code outside JAX, which autodiff cannot pass."""
+        return any(n.op.endswith(("callback", "ffi_call")) for _, n in self.graph.walk())
+
+    def capped(self) -> "Function":
+        """The same with exponentials held short of overflow, to guide a search.
+
+        Where eᶻ/(1 + eᶻ) is NaN in float64, this gives its limit. Elsewhere it may be far too
+        small, so nothing is concluded from it without a precise value of the function itself.
+        """
+        nodes = tuple(
+            Node("capped", node.inputs, node.outputs, {"op": node.op})
+            if node.op in ("exp", "exp2", "expm1", "sinh", "cosh")
+            else node
+            for node in self.graph.nodes
+        )
+        return Function(replace(self.graph, nodes=nodes), self.constants)
 
     def gradient(self, scalar: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         """`jax.grad` of a scalar built on this function, in forward mode where that is safer.

@@ -76,7 +76,11 @@ def _on_last_axis(
             jnp.broadcast_to(x, shape) if w else _widen(x, shape)
             for x, w in zip(operands, wide, strict=True)
         ]
-        return apply(node, spread)[0]
+        output = apply(node, spread)[0]
+        if op == "sqrt" and shape[-1] == 1 and output.dtype == jnp.float64:
+            # This identity stops XLA from turning x/√y into x·rsqrt(y), which has more latency.
+            return lax.reduce_precision(output, exponent_bits=11, mantissa_bits=52)
+        return output
     if op == "broadcast_in_dim":
         return lax.broadcast_in_dim(first, shape, (*params["broadcast_dimensions"], len(shape) - 1))
     if op == "squeeze" or (op == "reshape" and params["dimensions"] is None):

@@ -10,7 +10,7 @@ from salyap.hypotheses.quadratic import decrease
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.hypotheses.survey import stray, survey
 from salyap.system import System
-from salyap.system.newton import norms
+from salyap.system.points import norms
 from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown
 

@@ -10,7 +10,7 @@ from salyap.graph.precise import precise_value
 from salyap.search.profile import Finding, Profile, Trend
 from salyap.search.space import Space, explore
 from salyap.system import System
-from salyap.system.newton import norms, values_at
+from salyap.system.points import norms, values_at
 from salyap.system.resolution import resolution
 from salyap.system.root import EPS
 from salyap.verdict import Verdict, Witness

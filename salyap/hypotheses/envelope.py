@@ -12,7 +12,7 @@ from salyap.hypotheses.survey import HALVED, flow_of, pooled, survey, trajectori
 from salyap.search.ascent import maximise
 from salyap.search.quantity import Opaque
 from salyap.system import System
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 FRACTIONS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 MU_MARGIN = 1.05

@@ -10,7 +10,8 @@ from salyap.search.ascent import maximise
 from salyap.search.profile import Profile
 from salyap.search.quantity import Formula
 from salyap.system import System
-from salyap.system.newton import descend, newton, norms, values_at
+from salyap.system.newton import descend, newton
+from salyap.system.points import norms, values_at
 from salyap.system.root import EPS, is_near_root, polish
 from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown

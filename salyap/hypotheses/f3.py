@@ -25,7 +25,7 @@ from salyap.search.ascent import maximise, profile_of
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
 from salyap.system import System
-from salyap.system.newton import norms
+from salyap.system.points import norms
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import supported, unknown
 

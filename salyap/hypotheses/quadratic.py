@@ -20,7 +20,7 @@ from salyap.search.ascent import maximise, stays_negative
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
 from salyap.system import System
-from salyap.system.newton import linearise, norms, values_at
+from salyap.system.points import linearise, norms, values_at
 from salyap.system.root import EPS
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import supported, unknown

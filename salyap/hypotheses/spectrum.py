@@ -9,7 +9,7 @@ import numpy as np
 from salyap.graph.precise import precisely
 from salyap.hypotheses.common import remembered, space_of
 from salyap.system import System
-from salyap.system.newton import linearise
+from salyap.system.points import linearise
 from salyap.system.root import EPS
 
 MAX_EXACT_DIM = 16

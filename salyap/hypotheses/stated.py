@@ -21,7 +21,7 @@ from salyap.hypotheses.quadratic import affine_rate, identity_profile
 from salyap.hypotheses.spectrum import spectrum
 from salyap.hypotheses.survey import flow_of, trajectories
 from salyap.system import System
-from salyap.system.newton import norms, values_at
+from salyap.system.points import norms, values_at
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import refuted, supported, unknown
 

@@ -9,7 +9,7 @@ from salyap.hypotheses.f1 import second_root, second_root_verdict, slowest
 from salyap.hypotheses.quadratic import identity_profile
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.system import System
-from salyap.system.newton import linearise, norms
+from salyap.system.points import linearise, norms
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import refuted
 

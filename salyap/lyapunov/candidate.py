@@ -20,7 +20,7 @@ from salyap.search.roughness import Roughness, find_roughness
 from salyap.search.space import Space, explore
 from salyap.system import System
 from salyap.system.capture import capture_scalar
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 RATIOS = {
     "upper": "V/‖θ−θ*‖²",

@@ -12,7 +12,7 @@ from salyap.batching.tiles import map_tiles
 from salyap.search.profile import WINDOW, Finding, Profile, Trend
 from salyap.search.quantity import Quantity
 from salyap.search.space import Space
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 # Rprop reads only the signs of a gradient, whose size here spans hundreds of decades.
 _RPROP = optax.scale_by_rprop(1.0, eta_plus=1.4, min_step_size=1e-14, max_step_size=1e14)
@@ -143,6 +143,9 @@ def _rechecked(quantity: Quantity, space: Space, best: _Points) -> Profile:
             if checked[top]:
                 break
             values[top], checked[top] = quantity.recheck(best.offsets[top], best.probes[top]), True
+    # Where float64 gave nothing, no ascent took place: a value there can show growth, and no more.
+    blind = np.isnan(best.values)
+    values[blind & ~(values > np.nanmax(values[~blind], initial=-np.inf))] = np.nan
     return Profile(space, best.offsets, best.probes, values, best.values, quantity.slack)
 
 

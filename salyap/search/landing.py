@@ -11,7 +11,7 @@ from salyap.batching.kernel import kernel
 from salyap.batching.tiles import map_tiles
 from salyap.graph.features import features
 from salyap.graph.function import Function
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 NEWTON_STEPS = 64
 
@@ -50,6 +50,8 @@ def tile_width(function: Function) -> int:
 
 @kernel()
 def _land(function: Function, starts: jax.Array, which: jax.Array, levels: jax.Array) -> Landing:
+    function = function.capped()
+
     def one(start: jax.Array, index: jax.Array, level: jax.Array) -> Landing:
         def gap(theta: jax.Array) -> tuple[jax.Array, jax.Array]:
             return (features(function, theta)[0][index] - level,) * 2

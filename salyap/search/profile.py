@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from salyap.search.space import Space
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 WINDOW = 3
 """Shells are compared in groups of this many decades, which evens out slow oscillation."""

@@ -102,6 +102,8 @@ def _slopes(
     probes: jax.Array,
     measure: Measure,
 ) -> Any:
+    function = function.capped()
+
     def one(offset: jax.Array, probe: jax.Array) -> Any:
         def improved(_: int, old: jax.Array) -> jax.Array:
             assert measure.improve_probes is not None

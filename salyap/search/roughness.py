@@ -3,17 +3,13 @@
 import functools
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from salyap.batching.kernel import kernel
-from salyap.batching.tiles import map_tiles
-from salyap.graph.function import Function, freeze
+from salyap.graph.function import freeze
 from salyap.graph.precise import precise_value
-from salyap.search.landing import critical_features, land, tile_width
+from salyap.search.landing import critical_features, land
 from salyap.search.space import Space
-from salyap.system.newton import norms
+from salyap.system.points import derivatives_along, jet, norms
 
 # Distances from a suspect point, relative to its size, on each of two sides.
 _LADDER = np.array([1e-12, 3e-12, 1e-9, 1e-6, 1e-2])
@@ -42,7 +38,7 @@ def find_roughness(space: Space) -> Roughness | None:
         return None
     points, directions = _approaches(space, critical)
     flat = points.reshape(-1, dim), np.repeat(directions, points.shape[1], axis=0)
-    rough = map_tiles(functools.partial(_many, function), *flat, width=2 * tile_width(function))
+    rough = derivatives_along(function, *flat)
     rough = rough.reshape(len(points), -1, 3, dim)
     # Rounding can fake a jump or turn one to NaN, so suspects are judged again, precisely.
     suspicions = [_judge(*pair) for pair in zip(points, rough, strict=True)]
@@ -52,7 +48,7 @@ def find_roughness(space: Space) -> Roughness | None:
         suspects[:MAX_RECHECKS]
         + np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3].tolist()
     )
-    exact = freeze(functools.partial(_derivatives, function), space.centre, space.centre)
+    exact = freeze(functools.partial(jet, function), space.centre, space.centre)
     confirmed = (
         _judge(points[i], np.stack([precise_value(exact, p, directions[i]) for p in points[i]]))
         for i in suspects
@@ -98,19 +94,6 @@ def _approaches(space: Space, critical: np.ndarray) -> tuple[np.ndarray, np.ndar
     distances = (norms(places) + space.finest)[:, None, None] * _LADDER[:, None]
     sides = [places[:, None] + distances * tilted(sign)[:, None] for sign in (1, -1)]
     return np.concatenate([places[:, None], *sides], axis=1), tilted(1)
-
-
-def _derivatives(function: Function, theta: jax.Array, direction: jax.Array) -> jax.Array:
-    def with_slope(at: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return jax.jvp(function, (at,), (direction,))
-
-    (value, slope), (_, curvature) = jax.jvp(with_slope, (theta,), (direction,))
-    return jnp.stack([value, slope, curvature])
-
-
-@kernel()
-def _many(function: Function, points: jax.Array, directions: jax.Array) -> jax.Array:
-    return jax.vmap(functools.partial(_derivatives, function))(points, directions)
 
 
 def _judge(points: np.ndarray, derivatives: np.ndarray) -> Roughness | None:

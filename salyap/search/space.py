@@ -8,7 +8,7 @@ import numpy as np
 
 from salyap.graph.function import Function
 from salyap.search.landing import critical_features, land
-from salyap.system.newton import norms
+from salyap.system.points import norms
 
 INWARD, OUTWARD = 1e-8, 1e12
 WIDEST_SCALE = 1e40

@@ -1,41 +1,9 @@
 """Iterations that head for roots of f from many starts at once. They certify nothing."""
 
-import functools
-
-import jax
 import numpy as np
 
-from salyap.batching.kernel import kernel
-from salyap.batching.tiles import map_tiles
 from salyap.graph.function import Function
-
-
-@kernel()
-def _linearise(field: Function, points: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return jax.vmap(jax.jacfwd(lambda theta: (field(theta),) * 2, has_aux=True))(points)[::-1]
-
-
-@kernel()
-def _values(field: Function, points: jax.Array) -> jax.Array:
-    return jax.vmap(field)(points)
-
-
-def linearise(field: Function, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """f and its Jacobian at each row of `points`."""
-    width = int(np.clip(2**15 // points.shape[1] ** 2, 1, 256))
-    return map_tiles(functools.partial(_linearise, field), points, width=width)
-
-
-def values_at(field: Function, points: np.ndarray) -> np.ndarray:
-    """f at each row of `points`. In low dimension this shares the code compiled for `linearise`."""
-    if points.shape[1] <= 8:
-        return linearise(field, points)[0]
-    return map_tiles(functools.partial(_values, field), points, width=64)
-
-
-def norms(vectors: np.ndarray) -> np.ndarray:
-    """Euclidean norms along the last axis, without overflow or underflow."""
-    return np.hypot.reduce(vectors, axis=-1, initial=0.0)
+from salyap.system.points import linearise, norms, values_at
 
 
 def solve(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from salyap.graph.function import Function
-from salyap.system.newton import linearise, norms
+from salyap.system.points import linearise, norms
 from salyap.system.system import System
 
 GAUSS_NODES = (0.5 - 3**0.5 / 6, 0.5 + 3**0.5 / 6)

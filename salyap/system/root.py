@@ -6,7 +6,8 @@ import numpy as np
 
 from salyap.graph.function import Function
 from salyap.graph.precise import is_exactly_zero, precise_value
-from salyap.system.newton import descend, linearise, newton, norms, solve
+from salyap.system.newton import descend, newton, solve
+from salyap.system.points import linearise, norms
 
 EPS = float(np.finfo(np.float64).eps)
 POLISH_STEPS = 100

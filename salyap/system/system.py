@@ -12,7 +12,7 @@ from salyap.graph.function import Function, fold
 from salyap.inputs import InputError, real_number, require_x64
 from salyap.system.capture import capture, refuse_low_precision
 from salyap.system.layout import Layout
-from salyap.system.newton import linearise, norms
+from salyap.system.points import linearise, norms
 from salyap.system.root import find_root, polish
 
 T = TypeVar("T")

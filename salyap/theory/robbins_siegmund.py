@@ -13,7 +13,7 @@ from salyap.lyapunov.converse import converse
 from salyap.sa.bits import key_words
 from salyap.sa.experiment import Experiment
 from salyap.sa.simulate import simulate
-from salyap.system.newton import norms
+from salyap.system.points import norms
 from salyap.theory.predict import require_theory
 from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown

@@ -14,6 +14,7 @@ from salyap.inputs import InputError, require_x64, seconds
 from salyap.lyapunov.checks import Checks
 from salyap.sa.experiment import Experiment
 from salyap.system import System, require_system
+from salyap.system.points import CALLS_OUT
 from salyap.theory.logic import all_of
 from salyap.theory.noise_claims import noise_verdicts
 from salyap.theory.step_claims import step_verdicts
@@ -61,6 +62,9 @@ def verify(
     own = None if lyapunov is None else Checks(system, lyapunov)
     rules = _rules(Theorems(Inquiry(system, method), own), experiment)
     asked = _asked(claims, rules)
+    if system.field.calls_out:
+        verdicts = dict.fromkeys(asked, unknown(CALLS_OUT))
+        return Report(f"d = {system.dim}", _conclusion(verdicts, False), verdicts)
     _ = system.found_root
     with time_limit(limit):
         if method == "auto" and timeout is not None:

@@ -1,0 +1,64 @@
+"""Evaluate f and its derivatives at many points."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from salyap.batching.kernel import kernel
+from salyap.batching.tiles import map_tiles
+from salyap.graph.function import Function
+from salyap.inputs import InputError
+
+CALLS_OUT = "f calls code outside JAX, so salyap cannot differentiate it"
+
+
+@kernel()
+def _linearise(field: Function, points: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return jax.vmap(jax.jacfwd(lambda theta: (field(theta),) * 2, has_aux=True))(points)[::-1]
+
+
+@kernel()
+def _values(field: Function, points: jax.Array) -> jax.Array:
+    return jax.vmap(field)(points)
+
+
+def linearise(field: Function, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """f and its Jacobian at each row of `points`."""
+    if field.calls_out:
+        raise InputError(f"{CALLS_OUT}; write it in jax.numpy, or give an exact root= to simulate")
+    width = int(np.clip(2**15 // points.shape[1] ** 2, 1, 256))
+    return map_tiles(functools.partial(_linearise, field), points, width=width)
+
+
+def values_at(field: Function, points: np.ndarray) -> np.ndarray:
+    """f at each row of `points`. In low dimension this shares the code compiled for `linearise`."""
+    if points.shape[1] <= 8:
+        return linearise(field, points)[0]
+    return map_tiles(functools.partial(_values, field), points, width=64)
+
+
+def jet(field: Function, theta: jax.Array, direction: jax.Array) -> jax.Array:
+    """f at θ, and its first two derivatives along `direction`."""
+
+    def with_slope(at: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.jvp(field, (at,), (direction,))
+
+    (value, slope), (_, curvature) = jax.jvp(with_slope, (theta,), (direction,))
+    return jnp.stack([value, slope, curvature])
+
+
+@kernel()
+def _jets(field: Function, points: jax.Array, directions: jax.Array) -> jax.Array:
+    return jax.vmap(functools.partial(jet, field))(points, directions)
+
+
+def derivatives_along(field: Function, points: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`jet` at each row."""
+    return map_tiles(functools.partial(_jets, field), points, directions, width=128)
+
+
+def norms(vectors: np.ndarray) -> np.ndarray:
+    """Euclidean norms along the last axis, without overflow or underflow."""
+    return np.hypot.reduce(vectors, axis=-1, initial=0.0)
