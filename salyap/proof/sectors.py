@@ -131,6 +131,10 @@ class _Builder:
     def ridge(self, expr: Expr) -> Expr:
         weight, unit, argument = self.ridges.ridge(expr)
         sector = self.slopes(unit)
+        if not sector.is_bounded and any(term.op != "variable" for term, _ in argument.terms):
+            # An argument that is itself nonlinear may never reach the steep parts.
+            rate = Program(derivative([unit], {Z: ONE})).on_box(everywhere([argument]))[0]
+            sector = rate if rate.is_bounded else sector
         if self.anchor is not None and self.work > 0:
             start = self.at_anchor(argument)
             key = ("secants", unit, float(start.lo), float(start.hi))

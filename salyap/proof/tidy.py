@@ -13,9 +13,9 @@ MAX_SHARES = 16
 def tidied(exprs: Sequence[Expr]) -> list[Expr]:
     def rule(expr: Expr, args: list[Expr]) -> Expr:
         expr = rebuild(expr, args)
-        return (
-            _without_common_part(_without_squares(expr)) if expr.op == "sum" else _with_sech(expr)
-        )
+        if expr.op != "sum":
+            return _with_sech(expr)
+        return _with_share_outside(_without_common_part(_without_squares(expr)))
 
     return transform(exprs, rule)
 
@@ -43,6 +43,21 @@ def _without_common_part(total: Expr) -> Expr:
             parts = [(times(factor, sibling), -weight) for sibling in family]
             result = combine([(result, 1), (factor, weight), *parts])
     return total if any(term.op == "product" for term, _ in result.terms) else result
+
+
+def _with_share_outside(total: Expr) -> Expr:
+    """Σ cⱼ·p·pⱼ, as in a policy gradient, is p·Σ cⱼ·pⱼ, which varies far less than its terms."""
+    products = [
+        (term, weight)
+        for term, weight in total.terms
+        if term.data in ((1, 1), (2,)) and term.op == "product"
+        if all(base.op == "share" for base in term.args)
+    ]
+    for share in products[0][0].args if len(products) > 1 else ():
+        if all(share in term.args for term, _ in products):
+            inner = combine((times(term, power(share, -1)), weight) for term, weight in products)
+            return combine([(total, 1), (combine(products), -1), (times(share, inner), 1)])
+    return total
 
 
 def _with_sech(expr: Expr) -> Expr:

@@ -94,6 +94,13 @@ def test_softmax_regression_on_a_pytree_has_the_rate_of_its_ridge():
     assert 0.1249 <= proved(system, "F3")["gamma"] <= 0.125
 
 
+def test_a_regularised_policy_gradient_contracts():
+    rewards = np.linspace(0, 1, 8)
+    ascent = jax.grad(lambda x: jax.nn.softmax(x) @ rewards - x @ x)
+    system = System(ascent, guess=np.zeros(8))
+    assert 0.5 < proved(system, "F3")["gamma"] <= -np.linalg.eigvalsh(system.jacobian)[-1]
+
+
 def test_a_gaussian_mixture_has_the_rate_of_its_closed_form():
     def log_density(x):
         return jax.nn.logsumexp(-jnp.stack([(x - 0.5) ** 2, (x + 0.5) ** 2]) / 2)

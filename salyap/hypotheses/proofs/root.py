@@ -84,9 +84,9 @@ def root_box(study: Study) -> Interval:
 @shared
 def rooted_formulas(study: Study) -> list[Expr]:
     """f(θ* + x), for bisection."""
-    field = glued_formulas(study)
+    box = root_box(study)
     study.require_low_dimension()
-    return moved(field, root_box(study))
+    return moved(glued_formulas(study), box)
 
 
 def root_evidence(study: Study) -> dict[str, Any]:

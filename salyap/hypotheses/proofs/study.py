@@ -27,6 +27,7 @@ Shared = TypeVar("Shared", bound=Callable[..., Any])
 
 WORK = 2_500_000
 TERMS = 400_000
+TERMS_PER_DATUM, MAX_DATA = 10, 60_000
 THOROUGH = 10
 MAX_BISECTED_DIM = 6
 MAX_EXACT_AFFINE_DIM = 40
@@ -50,9 +51,17 @@ class Study(NamedTuple):
         """The budget of one bisection or optimisation."""
         return WORK * self.effort
 
+    @property
+    def terms(self) -> float:
+        """The budget of one step in terms written, which allows for the data that f holds."""
+        data = sum(np.size(constant) for constant in self.system.field.constants)
+        return (TERMS + TERMS_PER_DATUM * min(data, MAX_DATA)) * self.effort
+
     def require_low_dimension(self) -> None:
         if self.dim > MAX_BISECTED_DIM:
-            raise NoProof(f"its structure gives none, and bisection ends at d = {MAX_BISECTED_DIM}")
+            raise NoProof(
+                f"no bound by structure shows it, and bisection ends at d = {MAX_BISECTED_DIM}"
+            )
 
 
 def shared(compute: Shared) -> Shared:
@@ -60,7 +69,7 @@ def shared(compute: Shared) -> Shared:
 
     def outcome(study: Study, *args: Any) -> Any:
         try:
-            with limits(terms=TERMS * study.effort):
+            with limits(terms=study.terms):
                 return compute(study, *args)
         except NoProof as failure:
             return NoProof(str(failure))
