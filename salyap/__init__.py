@@ -4,7 +4,7 @@ After M. Vidyasagar, "Convergence of Stochastic Approximation via Martingale and
 Lyapunov Methods". Equation and theorem numbers throughout are that paper's.
 """
 
-from salyap import gallery
+from salyap import gallery, plots
 from salyap.inputs import InputError
 from salyap.lyapunov.checks import verify_lyapunov
 from salyap.lyapunov.comparison import verify_class
@@ -39,6 +39,7 @@ __all__ = [
     "converse",
     "gallery",
     "init",
+    "plots",
     "predict",
     "robbins_siegmund",
     "simulate",

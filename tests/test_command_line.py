@@ -75,6 +75,13 @@ def test_json_is_all_that_is_printed(run):
     assert report["verdicts"]["F2"]["constants"]["L"] == pytest.approx(1)
 
 
+def test_html_writes_a_page_or_says_why_not(run, tmp_path):
+    assert run("verify field.py:f --guess 0,0 --html report.html")[0] == 0
+    assert "Proved: SA converges" in (tmp_path / "report.html").read_text("utf-8")
+    status, _, err = run("verify field.py:f --guess 0,0 --html nowhere/report.html")
+    assert status == 2 and "cannot write" in err
+
+
 def test_demo(run):
     status, out, _ = run("demo")
     assert status == 0 and "Proved: SA converges" in out and "bounded Hessian" in out

@@ -5,13 +5,17 @@ import contextlib
 import io
 import re
 import sys
+import warnings
 from collections.abc import Sequence
+from pathlib import Path
 
 import jax
+import platformdirs
 
 import salyap
 from salyap.cli.demo import run_demo
 from salyap.cli.loading import load, parse_point
+from salyap.html.page import report_page
 from salyap.inputs import InputError
 
 HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -20,6 +24,8 @@ HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 def main(argv: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(_glued(sys.argv[1:] if argv is None else argv))
     jax.config.update("jax_enable_x64", True)
+    if argv is None:
+        _keep_compiled_code()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
     try:
@@ -32,6 +38,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     return HOLDS
+
+
+def _keep_compiled_code() -> None:
+    """Most of a cold run is compilation, and most of that is the same after an edit of numbers."""
+    if jax.config.values["jax_compilation_cache_dir"] is None:
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("salyap"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    # A cache that cannot be written only costs time.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -54,6 +69,7 @@ def _parser() -> argparse.ArgumentParser:
     for name in ("L", "mu", "gamma", "K"):
         verify.add_argument(f"--{name}", type=float, help=f"a value of {name} to test")
     verify.add_argument("--json", action="store_true", help="print the report as JSON")
+    verify.add_argument("--html", type=Path, help="also write a page with pictures to this file")
     return parser
 
 
@@ -76,6 +92,11 @@ def _verify(options: argparse.Namespace) -> int:
     report = salyap.verify(subject, claims=claims, method=options.method, timeout=options.timeout)
     print(report.to_json() if options.json else report)
     system = subject if isinstance(subject, salyap.System) else subject.mean_system()
+    if options.html is not None:
+        try:
+            options.html.write_text(report_page(options.field, system, report), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {options.html}: {error.strerror}") from None
     stated = [claim for name, claim in _STATES.items() if name in system.stated]
     judged = claims or ["converges", *stated]
     return (

@@ -71,6 +71,11 @@ def _on_last_axis(
 ) -> jax.Array | None:
     """The node's output, or None where `vmap` does as well."""
     op, params, first = node.op, node.params, operands[0]
+    if op in ("div", "rem") and jnp.issubdtype(first.dtype, jnp.integer):
+        # Integer division is not vectorised, and nor is any loop that it is fused into.
+        operands = [
+            lax.optimization_barrier(x) if w else x for x, w in zip(operands, wide, strict=True)
+        ]
     if op in ELEMENTWISE:
         spread = [
             jnp.broadcast_to(x, shape) if w else _widen(x, shape)
@@ -98,6 +103,8 @@ def _on_last_axis(
     if op in _REDUCTIONS:
         terms = _terms(first, params["axes"])
         return functools.reduce(_REDUCTIONS[op], terms) if terms else None
+    if op in ("argmax", "argmin"):
+        return _written_argument(op, first, params)
     if op == "dot_general":
         left, right = (x if w else x[..., None] for x, w in zip(operands, wide, strict=True))
         return _written_product(left, right, params, shape)
@@ -112,6 +119,19 @@ def _terms(array: Any, axes: Sequence[int]) -> list[jax.Array]:
     moved = jnp.moveaxis(array, axes, range(len(axes)))
     stacked = moved.reshape(count, *moved.shape[len(axes) :])
     return [lax.index_in_dim(stacked, i, keepdims=False) for i in range(count)]
+
+
+def _written_argument(op: str, array: Any, params: Any) -> jax.Array | None:
+    terms = _terms(lax.optimization_barrier(array), params["axes"])
+    if not terms:
+        return None
+    best, index = terms[0], jnp.zeros(terms[0].shape, params["index_dtype"])
+    for position, term in enumerate(terms[1:], 1):
+        beats = term > best if op == "argmax" else term < best
+        # As in JAX, the first NaN wins.
+        beats |= jnp.isnan(term) & ~jnp.isnan(best)
+        best, index = jnp.where(beats, term, best), jnp.where(beats, position, index)
+    return index
 
 
 def _written_product(left: Any, right: Any, params: Any, shape: tuple[int, ...]) -> Any:

@@ -82,6 +82,14 @@ def survey(system: System) -> Paths:
     return pooled(paths, trajectories(system, ends[np.argsort(norms(ends))[:32]]))
 
 
+def sample_paths(system: System) -> Paths:
+    """A few dozen trajectories from distances around the problem's own, to look at."""
+    space = space_of(system)
+    starts = space.along(start_directions(system))
+    near = (0.01 * space.finest < norms(starts)) & (norms(starts) < 1e3 * space.core)
+    return trajectories(system, starts[near][:: -(-near.sum() // 64)])
+
+
 @remembered
 def stray(system: System) -> Verdict | None:
     """A refutation of "θ* attracts every start" by a trajectory, if there is one."""

@@ -1,7 +1,6 @@
 """`predict`: what the theory says of an experiment before it is run."""
 
 import math
-import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,11 +13,13 @@ from salyap.inputs import InputError, real_array, require_x64
 from salyap.sa.experiment import Experiment
 from salyap.sa.noise import NoiseMoments
 from salyap.sa.request import make_request
+from salyap.system import System
 from salyap.theory.asymptotics import Figure, asymptotics, without
 from salyap.theory.drift import drifts
 from salyap.theory.finite_time import Blocks, escape_scales, linear_mean_square, mean_square_bound
 from salyap.theory.theorems import Theorems
 from salyap.verdict import Status, Verdict
+from salyap.verdict.report import text_table
 from salyap.verdict.verdict import proved, supported, unknown
 
 # The exact recursion for an affine f costs about steps × (d³ + 300) operations.
@@ -59,7 +60,7 @@ class Prediction:
             raise InputError("radius must be greater than 0")
         return np.minimum(1.0, self._escape[ever] / radii**2)[()]
 
-    def __repr__(self) -> str:
+    def _rows(self) -> list[tuple[str, Status, str, str]]:
         def trace(matrix: Any) -> str:
             return "none" if matrix is None else f"trace {np.trace(matrix):.4g}"
 
@@ -70,15 +71,17 @@ class Prediction:
             "covariance": trace(self.covariance),
             "averaged_covariance": trace(self.averaged_covariance),
         }
-        lines = (
-            textwrap.fill(
-                f"{name:<19}  {self.basis[name].status:<9}  {figure}; {self.basis[name].reason}",
-                100,
-                subsequent_indent=" " * 32,
-            )
-            for name, figure in figures.items()
-        )
-        return "\n".join(lines)
+        return [
+            (n, self.basis[n].status, text, self.basis[n].reason) for n, text in figures.items()
+        ]
+
+    def __repr__(self) -> str:
+        return text_table(self._rows())
+
+    def _repr_html_(self) -> str:
+        from salyap.html.tables import table
+
+        return table("Prediction", self._rows())
 
 
 def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Prediction:
@@ -111,8 +114,8 @@ def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Predict
     else:
         A, decay = system.jacobian, -linear.abscissa
         figures = asymptotics(A, decay, noise.covariance, schedule, system.is_affine)
-    converges = Theorems(Inquiry(system)).converges() if stable else unknown("")
-    basis |= {name: _asymptotic_basis(f, converges, noise) for name, f in figures.items()}
+    grounds = _grounds_for_limits(system, noise) if stable else Status.UNKNOWN
+    basis |= {name: _asymptotic_basis(figure, grounds) for name, figure in figures.items()}
     if not certain:
         basis = {name: supported(v.reason) if v.holds else v for name, v in basis.items()}
 
@@ -188,11 +191,18 @@ def _finite_time(
     )
 
 
-def _asymptotic_basis(figure: Figure, converges: Verdict, noise: NoiseMoments) -> Verdict:
+def _grounds_for_limits(system: System, noise: NoiseMoments) -> Status:
+    """The limit theorems ask for convergence, a smooth f and more than two moments of noise."""
+    inquiry = Inquiry(system)
+    if not Theorems(inquiry).converges().holds:
+        return Status.UNKNOWN
+    certain = all(inquiry[claim].status is Status.PROVED for claim in ("F2'", "F3"))
+    return Status.PROVED if certain and noise.has_higher_moment else Status.SUPPORTED
+
+
+def _asymptotic_basis(figure: Figure, grounds: Status) -> Verdict:
     if figure.value is None:
         return unknown(figure.meaning)
-    if not converges.holds:
+    if grounds is Status.UNKNOWN:
         return unknown(f"{figure.meaning}, but only on runs that converge to θ*")
-    if converges.status is Status.PROVED and noise.has_higher_moment:
-        return proved(figure.meaning)
-    return supported(figure.meaning)
+    return (proved if grounds is Status.PROVED else supported)(figure.meaning)

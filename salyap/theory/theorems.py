@@ -13,6 +13,7 @@ from salyap.verdict import Status, Verdict
 from salyap.verdict.verdict import unknown
 
 BEYOND = "(F2) with (F3), which goes beyond the paper"
+MANY_ROOTS = "Theorem 2, whose first part Borkar and Meyn prove without (F1)"
 
 _NAMES = {
     "F1": "(F1)",
@@ -46,10 +47,11 @@ class Theorems:
     def hypothesis(self, claim: str) -> Verdict:
         if claim in _OF_OWN_V and self.own is not None:
             return self.own[claim]
+        rooted = self.inquiry.system.found_root is not None
         if claim == "stable_limit" and self.inquiry.system.is_affine:
             return self.inquiry["F3"]
-        if claim == "stable_limit" and not self._given("F1", "F2"):
-            return unknown("it is looked for only in a Lipschitz f with one root")
+        if claim == "stable_limit" and not (self.inquiry["F2"] and rooted):
+            return unknown("it is looked for only in a Lipschitz f with a root")
         if claim == "attracts":
             routes = {name: self.inquiry[name] for name in ("F3", "decrease")}
             for name in strongest(routes):
@@ -145,9 +147,10 @@ class Theorems:
     def bounded(self, *, steps_diverge: bool = True) -> Verdict:
         """sup ‖θ_t‖ is finite almost surely. Only Theorem 2 needs (4) for it, `steps_diverge`."""
         routes = self._routes("nonincrease", "nonpositive")
-        routes["Theorem 2"] = partial(self._given, "F1", "F2", "stable_limit")
-        if not steps_diverge:
-            del routes["Theorem 2"]
+        del routes["Theorem 2"]
+        if steps_diverge:
+            name = "Theorem 2" if self.inquiry["F1"] else MANY_ROOTS
+            routes[name] = partial(self._given, "F2", "stable_limit")
         verdict = _by_best_route(routes)
         if verdict is None and steps_diverge and self.inquiry.system.is_affine:
             verdict = self._instability()

@@ -150,7 +150,7 @@ def _of_experiment(claim: str, theorems: Theorems, experiment: Experiment, rules
         on_f = theorems.converges()
     else:
         on_f = theorems.bounded(steps_diverge=needs["(4)"]().holds)
-        if on_f.evidence.get("route") != "Theorem 2":
+        if not on_f.evidence.get("route", "").startswith("Theorem 2"):
             del needs["(4)"]
     if not on_f.holds:
         return on_f
@@ -189,5 +189,5 @@ def _conclusion(verdicts: dict[str, Verdict], of_experiment: bool) -> str:
         f" The iterates stay bounded ({bounded.status})." if bounded is not None and bounded else ""
     )
     if verdict.fails:
-        return f"Refuted: SA does not converge to θ* from every start. {verdict.reason}.{but}"
+        return f"Refuted: SA need not converge, since {verdict.reason}.{but}"
     return f"Unknown whether SA converges: {verdict.reason}.{but}"

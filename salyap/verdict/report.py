@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from salyap.verdict.verdict import Verdict
+from salyap.verdict.verdict import Status, Verdict
 
 TEXT_WIDTH = 100
 
@@ -34,22 +34,34 @@ class Report(Mapping[str, Verdict]):
     def __len__(self) -> int:
         return len(self.verdicts)
 
+    def _rows(self) -> list[tuple[str, Status, str, str]]:
+        return [(claim, v.status, _format_constants(v), v.reason) for claim, v in self.items()]
+
     def __repr__(self) -> str:
-        lines = [*textwrap.wrap(self.conclusion, TEXT_WIDTH), self.subject, ""]
-        width = max(map(len, self), default=0)
-        for claim, verdict in self.items():
-            head = f"{claim:<{width}}  {verdict.status:<9}  "
-            text = "; ".join(filter(None, [format_constants(verdict), verdict.reason]))
-            indent = " " * len(head)
-            lines += textwrap.wrap(text, TEXT_WIDTH, initial_indent=head, subsequent_indent=indent)
-        return "\n".join(lines)
+        head = (textwrap.fill(text, TEXT_WIDTH) for text in (self.conclusion, self.subject))
+        return "\n".join([*head, "", text_table(self._rows())])
+
+    def _repr_html_(self) -> str:
+        from salyap.html.tables import table
+
+        return table(self.conclusion, self._rows(), self.subject)
 
     def to_json(self) -> str:
         """Strict JSON: numbers that are not finite become the strings "inf", "-inf" and "nan"."""
         return json.dumps(_plain(self), indent=2, allow_nan=False)
 
 
-def format_constants(verdict: Verdict) -> str:
+def text_table(rows: list[tuple[str, Status, str, str]]) -> str:
+    """Rows of a name, a status, figures and a reason."""
+    width, lines = max(len(row[0]) for row in rows), []
+    for name, status, *details in rows:
+        head, text = f"{name:<{width}}  {status:<9}  ", "; ".join(filter(None, details))
+        indent = " " * len(head)
+        lines += textwrap.wrap(text, TEXT_WIDTH, initial_indent=head, subsequent_indent=indent)
+    return "\n".join(lines)
+
+
+def _format_constants(verdict: Verdict) -> str:
     """The constants to four digits, each beside what the search found or what theory gives."""
 
     def entry(name: str, value: float) -> str:

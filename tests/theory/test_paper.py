@@ -94,6 +94,11 @@ def test_theorem_2_as_printed_gives_only_boundedness():
     assert (radii > 100).all() and (radii < 150).all()
 
 
+def test_a_stable_limit_bounds_the_runs_even_with_several_roots():
+    report = salyap.verify(salyap.System(lambda x: 2 * jnp.tanh(x) - x, guess=2.0))
+    assert report["F1"].fails and report["bounded"].holds
+
+
 def test_f4_is_not_needed_for_convergence():
     report = report_on("tanh_cascade")
     assert report["F4"].fails and report["theorem7"].fails
