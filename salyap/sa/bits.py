@@ -30,9 +30,9 @@ class Key(NamedTuple):
 
 
 class Draws(NamedTuple):
-    """What one step consumes: `count` float32 normals, or `count` uniform 32-bit words."""
+    """What one step consumes: `size` float32 normals, or `size` uniform 32-bit words."""
 
-    count: int
+    size: int
     normal: bool = False
 
 
@@ -51,7 +51,7 @@ def key_words(key: Any) -> np.ndarray:
 
 
 def is_key(value: Any) -> bool:
-    return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
 def threefry(key: Key, a: Any, b: Any) -> Key:
@@ -76,12 +76,12 @@ def start_keys(keys: Key) -> Key:
 
 
 def draw_block(draws: Draws, keys: Key, first_step: Any, steps: int) -> jax.Array:
-    """The draws of `steps` steps from an even `first_step`, as (steps / 2, count, runs).
+    """The draws of `steps` steps from an even `first_step`, as (steps / 2, size, runs).
 
     Two steps share a 64-bit word, because XLA would compute two outputs in two loops.
     """
     pairs = (first_step // 2 + jnp.arange(steps // 2))[:, None, None]
-    coordinates = jnp.arange(draws.count, dtype=_U32)[:, None]
+    coordinates = jnp.arange(draws.size, dtype=_U32)[:, None]
     overflow = (pairs >> 32).astype(_U32) << _U32(_COORDINATE_BITS)
     even, odd = threefry(keys, pairs.astype(_U32), coordinates | overflow)
     if draws.normal:
@@ -90,14 +90,14 @@ def draw_block(draws: Draws, keys: Key, first_step: Any, steps: int) -> jax.Arra
 
 
 def draws_at(draws: Draws, block: jax.Array, index: Any) -> jax.Array:
-    """The draws of a block's step `index`, as (count, runs)."""
+    """The draws of a block's step `index`, as (size, runs)."""
     pair = lax.dynamic_index_in_dim(block, index >> 1, keepdims=False, allow_negative_indices=False)
     words = (pair >> ((index & 1) * 32).astype(_U64)).astype(_U32)
     return lax.bitcast_convert_type(words, _F32) if draws.normal else words
 
 
 def draw_step(draws: Draws, keys: Key, step: Any) -> jax.Array:
-    """The draws of one step, as (count, runs)."""
+    """The draws of one step, as (size, runs)."""
     return draws_at(draws, draw_block(draws, keys, step, 2), step & 1)
 
 
@@ -122,5 +122,5 @@ def _box_muller(first: jax.Array, second: jax.Array) -> tuple[jax.Array, jax.Arr
 
 
 def _series(square: jax.Array, powers: range) -> Any:
-    terms = [_F32((-1) ** (power // 2) / math.factorial(power)) for power in reversed(powers)]
+    terms: list[Any] = [_F32((-1) ** (n // 2) / math.factorial(n)) for n in reversed(powers)]
     return functools.reduce(lambda total, term: total * square + term, terms)

@@ -53,10 +53,9 @@ def packed(state: Any) -> list[jax.Array]:
 
 def unpacked(arrays: Sequence[Any], like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
-    return structure.unflatten(
-        jax.random.wrap_key_data(array) if is_key(leaf) else array
-        for array, leaf in zip(arrays, leaves, strict=True)
-    )
+    pairs = zip(arrays, leaves, strict=True)
+    restored = [jax.random.wrap_key_data(array) if is_key(leaf) else array for array, leaf in pairs]
+    return jax.tree.unflatten(structure, restored)
 
 
 def widest(dtype: Any) -> Any:

@@ -13,6 +13,7 @@ from salyap.sa.jobs import Job, Outcome, run_job
 
 Finished = Generator[tuple[Any, int, Outcome], None, None]
 
+LARGE_ARRAY = 2**14
 MAX_PENDING_TASKS = 1024
 TASK_OPERATIONS = 2**28
 MAX_TASK_TILES = 32
@@ -21,6 +22,17 @@ MAX_TASK_TILES = 32
 def run_locally(jobs: Iterable[tuple[Any, Job]], hardware: Hardware, bar: Any) -> Finished:
     """(label, first run, outcome) for each (label, job), in order. Closing it stops the work."""
     stopped, lock = threading.Event(), threading.Lock()
+    copies: dict[tuple[int, Any], tuple[Any, jax.Array]] = {}
+
+    def on_device(number: Any, varies: bool) -> Any:
+        """A large array that all tiles read is sent to each device once."""
+        if varies or number.size < LARGE_ARRAY:
+            return number
+        with lock:
+            place = id(number), jax.default_device.value
+            if place not in copies:
+                copies[place] = number, jax.device_put(number)
+            return copies[place][1]
 
     def work(item: tuple[Any, Job]) -> tuple[Any, int, Outcome]:
         label, job = item
@@ -32,7 +44,8 @@ def run_locally(jobs: Iterable[tuple[Any, Job]], hardware: Hardware, bar: Any) -
                 bar.update(steps * len(label))
 
         with jax.enable_x64(True):
-            return label, job.first_run, run_job(job, on_progress)
+            numbers = tuple(map(on_device, job.numbers, job.program.varies))
+            return label, job.first_run, run_job(job._replace(numbers=numbers), on_progress)
 
     try:
         yield from in_parallel(work, jobs, hardware)

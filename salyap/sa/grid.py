@@ -39,6 +39,7 @@ class Grid:
         Equal numbers become one object, so a data set is held once however many cells use it.
         """
         digest, seen, cells = hashlib.sha256(), dict[bytes, Any](), []
+        described: dict[Any, bytes] = {}
         for values in itertools.product(*self._values.values()):
             arguments = dict(zip(self._values, values, strict=True))
             try:
@@ -47,8 +48,10 @@ class Grid:
                 raise InputError(f"in the cell {arguments}: {error}") from error
             numbers, structure = jax.tree.flatten(recursion)
             digests = list(map(_digest, numbers))
-            digest.update(repr((_structure(recursion), digests)).encode())
-            cells.append(structure.unflatten(map(seen.setdefault, digests, numbers)))
+            if structure not in described:
+                described[structure] = _structure_digest(structure)
+            digest.update(b"".join([described[structure], *digests]))
+            cells.append(jax.tree.unflatten(structure, map(seen.setdefault, digests, numbers)))
         return cells, digest.hexdigest()
 
 
@@ -89,18 +92,22 @@ def _labels(values: list[Any]) -> np.ndarray:
 
 
 def _digest(number: Any) -> bytes:
-    array = np.asarray(jax.random.key_data(number) if is_key(number) else number)
-    kind = repr((is_key(number), array.dtype.str, array.shape))
+    keyed = is_key(number)
+    array = np.asarray(jax.random.key_data(number) if keyed else number)
+    kind = repr((keyed, array.dtype.str, array.shape))
     return hashlib.sha256(kind.encode() + array.tobytes()).digest()
 
 
+def _structure_digest(structure: Any) -> bytes:
+    """Of all of a recursion but its numbers, and the same in every process."""
+    skeleton = structure.unflatten([0] * structure.num_leaves)
+    return hashlib.sha256(repr(_structure(skeleton)).encode()).digest()
+
+
 def _structure(part: Any) -> Any:
-    """All of a recursion but its arrays, in a form that is the same in every process."""
     if isinstance(part, Graph):
         return part.fingerprint
     if dataclasses.is_dataclass(part):
         fields = [_structure(getattr(part, field.name)) for field in dataclasses.fields(part)]
         return type(part).__name__, fields
-    if isinstance(part, tuple):
-        return list(map(_structure, part))
-    return "array" if hasattr(part, "shape") else part
+    return list(map(_structure, part)) if isinstance(part, tuple) else part

@@ -1,6 +1,7 @@
 """Cut cells of one structure into tiles, and take a tile through all its steps."""
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +19,7 @@ from salyap.sa.loop import NEVER, Program, Record, Tile, advance
 from salyap.sa.measuring import example_arguments
 from salyap.sa.recursion import Carry, Recursion
 from salyap.sa.request import Request
-from salyap.sa.tiling import choose_tiling
+from salyap.sa.tiling import Load, choose_tiling
 
 # A call cannot be interrupted, so each is kept about this short.
 CALL_SECONDS = 0.25
@@ -37,7 +38,10 @@ class Job(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A finished tile. Arrays have axes (times, cells, ...) in `records`, else (cells, ...)."""
+    """A finished tile. `records` are (times, cells, ...), and `frozen` is (cells, runs).
+
+    `final` and `average`, if they were asked for, are those of the first cell, as (d, runs).
+    """
 
     records: Record
     frozen: np.ndarray
@@ -57,8 +61,9 @@ class Plan:
         self._step = _footprint(structure, _types(self._numbers[0]))
         keeps_values = bool(request.quantiles.size)
         recorded = keeps_values * values_per_record(first) + bool(request.paths) * len(first.theta0)
-        draws = first.source.draws.count
-        tiling = choose_tiling(hardware, len(cells), request.runs, draws, self._step, recorded)
+        own = sum(map(np.size, itertools.compress(self._numbers[0], varies)))
+        load = Load(self._step, first.source.draws.size, own, recorded)
+        tiling = choose_tiling(hardware, len(cells), request.runs, load)
         paths = tiling.width if request.paths else 0
         self.program = Program(structure, varies, tiling, request.dtype, keeps_values, paths)
         self.first_runs = range(0, request.runs, tiling.width)
@@ -131,7 +136,7 @@ def _trimmed(records: Record, rows: int, runs: int, paths: int) -> Record:
 
 
 def _array(number: Any) -> Any:
-    return number if is_key(number) else np.asarray(number)
+    return number if isinstance(number, jax.Array) else np.asarray(number)
 
 
 def _stacked(numbers: list[Any]) -> Any:

@@ -1,8 +1,9 @@
-"""The compiled loop. It advances a tile of (cells, ..., runs), on a CPU or a GPU alike.
+"""The compiled loop. It advances a tile of runs, held on the last axis, on a CPU or a GPU alike.
 
-Cells differ in their numbers and share their random draws. `simulate` is the case of one cell.
+A tile may hold several cells of a sweep, which differ in their numbers and share their draws.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from jax import lax
 
 from salyap.batching.kernel import kernel
 from salyap.graph.lanewise import lanewise
-from salyap.sa.bits import Key, draw_block, draws_at, run_keys, start_keys
+from salyap.sa.bits import draw_block, draws_at, run_keys, start_keys
 from salyap.sa.recursion import Carry, Recursion
 from salyap.sa.tiling import Tiling
 
@@ -51,58 +52,58 @@ class Record(NamedTuple):
 
 
 class Tile:
-    """The functions of a `Recursion`, mapped over cells and runs."""
+    """The functions of a `Recursion`, mapped over lanes: the runs of one cell after another."""
 
     def __init__(self, program: Program, numbers: Any, key: jax.Array, first_run: Any) -> None:
-        self.program, self.numbers = program, list(numbers)
-        self.draws = program.structure.unflatten(numbers).source.draws
-        self.runs = first_run + jnp.arange(program.tiling.width)
+        self.program, (self.cells, self.width) = program, program.tiling[:2]
+        self.runs = first_run + jnp.arange(self.width)
         self.keys = run_keys(key, self.runs)
-
-    def over_cells(self, function: Callable[..., Any], *arguments: Any, axis: int = 0) -> Any:
-        def one_cell(numbers: Any, own: Any) -> Any:
-            return function(self.program.structure.unflatten(numbers), *own)
-
-        axes = [0 if varies else None for varies in self.program.varies]
-        mapped = jax.vmap(one_cell, (axes, 0), axis, axis_size=self.program.tiling.cells)
-        return mapped(self.numbers, arguments)
+        self.draws = program.structure.unflatten(numbers).source.draws
+        self.shared = [n[0] if v else n for n, v in zip(numbers, program.varies, strict=True)]
+        differing = np.flatnonzero(program.varies).tolist() if self.cells > 1 else []
+        self.by_cell = {i: jnp.moveaxis(numbers[i], 0, -1) for i in differing}
+        self.by_lane = jax.tree.map(self._for_each_run, self.by_cell)
 
     def start(self) -> Carry:
-        def first(recursion: Recursion) -> Carry:
-            def one_run(key: Key) -> Carry:
-                return recursion.start(key, self.program.dtype)
-
-            return lanewise(one_run)(start_keys(self.keys))
-
-        return self.over_cells(first)
+        keys = jax.tree.map(self._for_each_cell, start_keys(self.keys))
+        return self._over_lanes(
+            lambda recursion, key: recursion.start(key, self.program.dtype), keys
+        )
 
     def stepper(self, first: jax.Array, steps: int) -> Callable[[Any, Carry], tuple[Carry, Any]]:
         """Prepare the draws and sizes of a block, and give the function for its step `index`."""
-        block = draw_block(self.draws, self.keys, first, steps)
-        times = first + jnp.arange(steps)
-        sizes = self.over_cells(lambda r: jax.vmap(lambda t: r.rule.schedule(t))(times), axis=1)
+        block = self._for_each_cell(draw_block(self.draws, self.keys, first, steps))
+
+        def sizes_of(own: Any) -> jax.Array:
+            schedule = self._recursion(own).rule.schedule
+            return jax.vmap(lambda time: schedule(time))(first + jnp.arange(steps))
+
+        if self.cells == 1:
+            sizes = sizes_of({})[..., None]
+        else:
+            sizes = self._for_each_run(jax.vmap(sizes_of, -1, -1, None, self.cells)(self.by_cell))
 
         def step(index: jax.Array, carry: Carry) -> tuple[Carry, jax.Array]:
-            def one_cell(recursion: Recursion, carry: Carry, size: jax.Array) -> Any:
-                def one_run(carry: Carry, drawn: jax.Array) -> Any:
-                    return recursion.step(carry, first + index, size, drawn)
-
-                return lanewise(one_run)(carry, draws_at(self.draws, block, index))
-
             size = lax.dynamic_index_in_dim(sizes, index, 0, False, allow_negative_indices=False)
-            return self.over_cells(one_cell, carry, size)
+            return self._over_lanes(
+                lambda recursion, carry, *given: recursion.step(carry, first + index, *given),
+                carry,
+                jnp.broadcast_to(size, (*size.shape[:-1], self.cells * self.width)),
+                draws_at(self.draws, block, index),
+            )
 
         return step
 
     def record(self, carry: Carry, runs: jax.Array) -> Record:
-        values = self.over_cells(lambda recursion, own: lanewise(recursion.observe)(own), carry)
-        alive = ~jnp.isnan(carry.theta).any(axis=1, keepdims=True)
+        values = self._split(self._over_lanes(Recursion.observe, carry))
+        theta = self._split(carry.theta)
+        alive = jnp.isfinite(theta).all(axis=1, keepdims=True)
         counted = alive & (self.runs < runs)
         survivors = counted.sum(axis=-1)
         mean = jnp.where(counted, values, 0).sum(axis=-1) / jnp.maximum(survivors, 1)
         spread = (jnp.where(counted, values - mean[..., None], 0) ** 2).sum(axis=-1)
         kept = jnp.where(alive, values, jnp.inf) if self.program.keeps_values else None
-        paths = jnp.where(alive, carry.theta, jnp.nan)[..., : self.program.paths]
+        paths = jnp.where(alive, theta, jnp.nan)[..., : self.program.paths]
         return Record(survivors, mean, spread, kept, paths)
 
     def frozen(self, carry: Carry, time: jax.Array) -> jax.Array:
@@ -116,10 +117,33 @@ class Tile:
 
         def arrived(recursion: Recursion, theta: jax.Array) -> jax.Array:
             near = 8 * jnp.finfo(theta.dtype).eps * jnp.abs(theta)
-            return recursion.has_root & (jnp.abs(theta - recursion.centre[:, None]) <= near)
+            return recursion.has_root & (jnp.abs(theta - recursion.centre) <= near)
 
         balance = lax.fori_loop(0, FROZEN_PROBE_STEPS, add, jnp.zeros_like(theta))
-        return ((balance > 0) & ~self.over_cells(arrived, theta)).any(axis=1)
+        return self._split((balance > 0) & ~self._over_lanes(arrived, theta)).any(axis=1)
+
+    def _recursion(self, own: dict[int, Any]) -> Recursion:
+        return self.program.structure.unflatten(own.get(*item) for item in enumerate(self.shared))
+
+    def _over_lanes(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        one_lane = lanewise(lambda own, *rest: function(self._recursion(own), *rest))
+        return one_lane(self.by_lane, *arguments)
+
+    def _for_each_run(self, by_cell: jax.Array) -> jax.Array:
+        return self._to_lanes(by_cell[..., :, None])
+
+    def _for_each_cell(self, by_run: jax.Array) -> jax.Array:
+        return by_run if self.cells == 1 else self._to_lanes(by_run[..., None, :])
+
+    def _to_lanes(self, array: jax.Array) -> jax.Array:
+        # Without the barriers XLA computes each value again for every copy, and not in vectors.
+        rest = array.shape[:-2]
+        copies = jnp.broadcast_to(lax.optimization_barrier(array), (*rest, self.cells, self.width))
+        return lax.optimization_barrier(copies).reshape(*rest, self.cells * self.width)
+
+    def _split(self, array: jax.Array) -> jax.Array:
+        """From (n, lanes) to (cells, n, runs)."""
+        return array.reshape(len(array), self.cells, self.width).swapaxes(0, 1)
 
 
 @kernel("program")
@@ -148,7 +172,8 @@ def advance(
 
             def write(log: Any) -> Any:
                 row, record = log[0], tile.record(carry, runs)
-                return row + 1, jax.tree.map(lambda a, b: a.at[row].set(b), log[1], record)
+                put = functools.partial(lax.dynamic_update_index_in_dim, index=row, axis=0)
+                return row + 1, jax.tree.map(put, log[1], record)
 
             # A loop of at most one turn updates the records in place, where `cond` would copy.
             return stop, carry, lax.while_loop(lambda log: stops[log[0]] == stop, write, log)

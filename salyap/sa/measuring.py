@@ -72,4 +72,6 @@ def _measure_tile(
     def one(theta: jax.Array, key: Key, drawn: jax.Array) -> jax.Array:
         return source.measure(theta, step, drawn, source.start(key))[0]
 
-    return jnp.transpose(lanewise(one)(points.T, start_keys(keys), draw_step(source.draws, keys, step)))
+    return jnp.transpose(
+        lanewise(one)(points.T, start_keys(keys), draw_step(source.draws, keys, step))
+    )

@@ -1,5 +1,6 @@
 """All that the compiled loop needs to know of an experiment, written for a single run."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple, final
 
@@ -57,6 +58,8 @@ class Recursion(eqx.Module):
         self.has_root = root is not None
         if escape_radius is None:
             escape_radius = ESCAPE_FACTOR * np.abs([*self.theta0, *self.centre, 1.0]).max()
+        elif escape_radius == np.inf:
+            escape_radius = sys.float_info.max
         distance = np.abs(self.theta0 - self.centre).max()
         self.escape_radius = real_number("escape_radius", escape_radius, above=distance)
         self.metric_names = tuple(metrics)

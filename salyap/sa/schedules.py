@@ -157,6 +157,7 @@ def as_schedule(given: Any, layout: Layout) -> Schedule:
     """A `Schedule` from one, a number, a function, or a pytree of these laid out like θ."""
     if _is_single(given):
         return _single(given)
+    prefix: Any
     parts, prefix = jax.tree.flatten(given, is_leaf=_is_single)
     sizes = [math.prod(shape) for shape in layout.shapes]
     if len(sizes) == 1 and isinstance(given, list | tuple) and len(parts) == layout.dim:

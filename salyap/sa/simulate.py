@@ -73,10 +73,10 @@ def simulate(
     warn_of_frozen(int(summary.frozen.sum()), "{:,} of the runs")
 
     def joined(tiles: list[Any]) -> np.ndarray:
-        return np.concatenate([tile[0].T for tile in tiles])
+        return np.concatenate([tile.T for tile in tiles])
 
     final = joined([outcome.final for outcome in outcomes])
-    diverged = np.isnan(final).any(axis=1)
+    diverged = ~np.isfinite(final).all(axis=1)
     final[diverged], average = np.nan, None
     if kept == 2:
         average = joined([outcome.average for outcome in outcomes])

@@ -43,7 +43,7 @@ def in_float32(function: Callable[..., Any], theta: jax.Array, *others: Any) -> 
         return apply(node, list(map(_rounded, operands)))
 
     outputs = interpret(graph, [*constants, theta, *jax.tree.leaves(others)], rule)
-    return jax.tree.structure(result).unflatten(restored(outputs, graph.outputs))
+    return jax.tree.unflatten(jax.tree.structure(result), restored(outputs, graph.outputs))
 
 
 def _rounded(value: Any) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 
 from salyap.graph.function import Function
 from salyap.inputs import InputError
-from salyap.sa.bits import Draws, Key
+from salyap.sa.bits import Draws, Key, is_key
 from salyap.sa.capture import (
     STEP,
     capture,
@@ -118,7 +118,7 @@ def capture_sampler(
 
     def sample(theta: jax.Array, step: jax.Array, key: jax.Array, *state: Any) -> list[jax.Array]:
         value, after = call(layout.unflatten(theta), step, key, unpacked(state, like))
-        if jax.tree.structure(after) != jax.tree.structure(like):
+        if len({jax.tree.structure(after), jax.tree.structure(like)}) > 1:
             raise InputError(f"{name} must return a state laid out like state0")
         return [flat_value(name, layout, value), *packed(after)]
 
@@ -128,6 +128,7 @@ def capture_sampler(
     start = capture("state0", first_state, key_like())
     given = _output_types(start)
     function = traced(given)
+    _refuse_hidden_draws(name, function, lambda: traced(given))
     returned = _output_types(function)[1:]
     if [kind.shape for kind in given] != [kind.shape for kind in returned]:
         raise InputError(
@@ -167,12 +168,27 @@ def _with_state(name: str, sampler: Any, stateful: bool) -> Callable[..., Any]:
 
 
 def _takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether `count` arguments suit `function`, leaving alone those that have defaults."""
+    """Whether `count` arguments suit `function`, with the key where it expects one."""
     parameters = inspect.signature(function).parameters.values()
     if any(p.kind is p.VAR_POSITIONAL for p in parameters):
         return True
     positional = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
-    return count == sum(p.default is p.empty for p in positional)
+    required, names = sum(p.default is p.empty for p in positional), [p.name for p in positional]
+    if "key" in names:
+        return names.index("key") == min(count, 3) - 1 and required <= count <= len(names)
+    return count == required
+
+
+def _refuse_hidden_draws(name: str, function: Function, again: Callable[[], Function]) -> None:
+    """A draw from NumPy would be captured as a constant, and repeated at every step."""
+    graph = function.graph
+    if graph.downstream([function.argument_slots[2]]).isdisjoint(graph.outputs):
+        pairs = zip(function.constants, again().constants, strict=False)
+        if not all(is_key(a) or np.array_equal(a, b, equal_nan=True) for a, b in pairs):
+            raise InputError(
+                f"{name} gives new values without using its key; draw with jax.random, or drive "
+                "a simulator outside JAX with salyap.init and salyap.step"
+            )
 
 
 def _types(function: Function, slots: Sequence[int]) -> list[jax.ShapeDtypeStruct]:

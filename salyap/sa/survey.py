@@ -33,7 +33,7 @@ class Growth(NamedTuple):
 class Tail(NamedTuple):
     """Hill's estimate of the order from which moments are infinite, and its upper limit."""
 
-    index: float
+    estimate: float
     upper: float
     point: np.ndarray
 
@@ -66,7 +66,7 @@ class Survey:
 
     @property
     def has_doubtful_tail(self) -> bool:
-        return self.tail.index < 2.25
+        return self.tail.estimate < 2.25
 
     def growth(self) -> Growth | None:
         """Where the ratio that (N2) bounds is still rising at the end of the survey."""
@@ -88,7 +88,7 @@ class Survey:
             return None
         upper = np.sqrt(self.squares + 3 * self.errors).max(axis=(0, 2))
         floor, slope = (upper.max() ** 2, 0.0) if self.additive else _envelope(self.radii, upper)
-        higher = self.tail.index > 2.5
+        higher = self.tail.estimate > 2.5
         return NoiseMoments(float(floor), slope, self.covariance, self.additive, False, higher)
 
 
@@ -125,7 +125,7 @@ def survey(
         errors=errors,
         covariance=samples[0].T @ samples[0] / many,
         bias=next(filter(None, biases), None),
-        tail=min(map(_tail, samples, places), key=lambda tail: tail.index),
+        tail=min(map(_tail, samples, places), key=lambda tail: tail.estimate),
         additive=bool((np.abs(squares**0.5 - squares[:, :1, :1] ** 0.5) <= blur * dim).all()),
     )
 

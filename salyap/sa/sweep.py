@@ -119,6 +119,7 @@ def _collect(
     """Enter each batch of cells in the table, and save it, once all its runs are in."""
     tiles: dict[Batch, dict[int, Outcome]] = {}
     runs: dict[Batch, int] = {}
+    arrays = {name: variable.values for name, variable in table.variables.items()}
     try:
         for batch, first_run, outcome in finished:
             tiles.setdefault(batch, {})[first_run] = outcome
@@ -127,7 +128,7 @@ def _collect(
                 continue
             outcomes = [outcome for _, outcome in sorted(tiles.pop(batch).items())]
             for position, cell in enumerate(batch):
-                fill(table, cell, summarise(outcomes, position, cells[cell].quantities, request))
+                fill(arrays, cell, summarise(outcomes, position, cells[cell].quantities, request))
             del outcomes
             if store is not None:
                 store.changed()

@@ -75,7 +75,8 @@ def empty_table(
     return table
 
 
-def fill(table: "xarray.Dataset", cell: int, summary: Summary) -> None:
+def fill(arrays: Mapping[Any, np.ndarray], cell: int, summary: Summary) -> None:
+    """Enter a cell in the arrays that hold the dataset's variables."""
     values = {
         "diverged": summary.diverged_share,
         "frozen": summary.frozen.mean(),
@@ -86,10 +87,10 @@ def fill(table: "xarray.Dataset", cell: int, summary: Summary) -> None:
             values[pattern.format(name)] = getattr(statistic, field)
     # Last, so that a cell cut short by Ctrl-C is not saved as finished.
     values["finished"] = np.True_
-    index = np.unravel_index(cell, table.variables["finished"].shape)
+    index: Any = np.unravel_index(cell, arrays["finished"].shape)
     for name, value in values.items():
         if value.size:
-            table.variables[name].values[(*index, *map(slice, value.shape))] = value
+            arrays[name][index + tuple(map(slice, value.shape))] = value
 
 
 def device_name(hardware: Hardware, executor: Any) -> str:

@@ -47,8 +47,8 @@ def _mean(experiment: Experiment, survey: Survey) -> Verdict:
         )
     if not survey.is_finite:
         return _not_finite(survey)
-    if survey.tail.index < 1.25:
-        return unknown(f"the noise may have no mean: its tail index is {survey.tail.index:.2g}")
+    if survey.tail.estimate < 1.25:
+        return unknown(f"the noise may have no mean: its tail index is {survey.tail.estimate:.2g}")
     if experiment.is_sampled:
         return supported("f is taken to be the sampler's mean, which shows no change with the step")
     return supported(f"no bias in {_extent(survey)}, at a false-alarm rate of {FALSE_ALARM:g}")
@@ -65,7 +65,7 @@ def _variance(experiment: Experiment) -> Verdict:
         )
     if not survey.is_finite:
         return _not_finite(survey)
-    heavy = f"its tail index is about {tail.index:.2g}, and a finite variance needs more than 2"
+    heavy = f"its tail index is about {tail.estimate:.2g}, and a finite variance needs more than 2"
     if tail.upper < 2:
         witness = _witness(experiment, "point", tail.point[None], None)
         return refuted(f"the noise has heavy tails: {heavy}", witness, rigorous=False)

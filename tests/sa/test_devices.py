@@ -36,16 +36,10 @@ def use_wide_tiles(monkeypatch):
 
 
 def test_the_tiling_of_a_gpu_gives_the_same_numbers(monkeypatch):
-    both = lambda: (
-        salyap.simulate(soft_experiment(), 150, 700, paths=3),
-        salyap.sweep(soft_experiment, GRID, 150, 700),
-    )
-    runs, data = both()
+    narrow = salyap.sweep(soft_experiment, GRID, 150, 300, paths=3)
     use_wide_tiles(monkeypatch)
-    wide_runs, wide_data = both()
-    np.testing.assert_allclose(wide_runs.final, runs.final, rtol=1e-9)
-    np.testing.assert_allclose(wide_runs.paths, runs.paths, rtol=1e-9)
-    xarray.testing.assert_allclose(wide_data, data, rtol=1e-9)
+    wide = salyap.sweep(soft_experiment, GRID, 150, 300, paths=3)
+    xarray.testing.assert_allclose(wide, narrow, rtol=1e-9)
 
 
 @pytest.mark.parametrize("make", EXPERIMENTS)

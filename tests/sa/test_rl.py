@@ -3,6 +3,7 @@ import pytest
 
 import salyap
 from salyap import gallery
+from salyap.gallery.rl_moves import alias_table
 from salyap.theory.noise_claims import noise_verdicts
 
 RANDOM = np.random.default_rng(0)
@@ -103,3 +104,14 @@ def test_only_independent_sampling_meets_n1():
 def test_bad_chains_are_refused_with_the_row_at_fault(transitions, options, message):
     with pytest.raises(salyap.InputError, match=message):
         gallery.td0(transitions, **{"rewards": [1, 1], "discount": 0.9, **options})
+
+
+def test_an_alias_table_holds_exactly_the_chances_given():
+    chances = RANDOM.dirichlet(np.full(11, 0.3), size=200) * (RANDOM.random((200, 11)) < 0.6)
+    chances[:, 0] += 1 - chances.sum(axis=1)
+    table, outcomes = alias_table(chances.clip(0), np.arange(11))
+    own = (table & np.uint64(2**32 - 1)) / 2**32
+    shares = np.stack([own, 1 - own], axis=-1).reshape(200, -1) / table.shape[1]
+    held = np.array([np.bincount(o, s, 11) for o, s in zip(outcomes, shares, strict=True)])
+    np.testing.assert_allclose(held, chances, atol=1e-9)
+    assert not held[chances == 0].any()

@@ -69,3 +69,13 @@ def test_a_sampler_is_captured_once():
     experiment = salyap.Experiment(theta0=0, schedule=1, sampler=lambda x, t, key: level - x)
     level += 1
     assert salyap.simulate(experiment, 3).final == 1
+
+
+def test_choices_in_a_sampler_are_those_of_jax():
+    def sampler(theta, step, key):
+        return jnp.array([theta.argmax(), theta.argmin(), theta.astype(int)[0] // 2])
+
+    points = np.vstack([RANDOM.integers(-5, 5, size=(50, 3)), [[-1, 2, 2]]]).astype(float)
+    experiment = salyap.Experiment(theta0=np.zeros(3), schedule=STEPS, sampler=sampler)
+    expected = np.stack([points.argmax(1), points.argmin(1), points[:, 0] // 2], axis=1)
+    np.testing.assert_array_equal(experiment.measure(points, 0, 0), expected)

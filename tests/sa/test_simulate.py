@@ -1,4 +1,7 @@
 import pickle
+import signal
+import threading
+import time
 
 import jax
 import jax.numpy as jnp
@@ -153,6 +156,8 @@ def sampled(sampler, **options):
         (lambda: salyap.Gaussian(covariance=[[1, 2], [2, 1]]), "semidefinite"),
         (lambda: salyap.PowerLaw(offset=0), "t starts at 0"),
         (lambda: sampled(lambda theta, step, key: np.tanh(theta)), "NumPy"),
+        (lambda: sampled(lambda key, theta: theta), r"must take \(theta, step, key\)"),
+        (lambda: sampled(lambda theta, key: np.random.normal() - theta), "without using its key"),
         (lambda: sampled(lambda theta, step, key: theta[0]), "has shape"),
         (lambda: sampled(lambda theta, step, key, state: theta), "state0="),
         (lambda: sampled(lambda theta, step, key, state: theta, state0=0), "a pair"),
@@ -162,3 +167,16 @@ def sampled(sampler, **options):
 def test_bad_input_is_named(call, message):
     with pytest.raises(salyap.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize("runs", [1, 1000])
+def test_ctrl_c_stops_the_work(runs):
+    salyap.simulate(soft_experiment(), 10, runs)
+    threads = threading.active_count()
+    threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        salyap.simulate(soft_experiment(), 1e12, runs)
+    patience = time.monotonic() + 10
+    while threading.active_count() > threads and time.monotonic() < patience:
+        time.sleep(0.02)
+    assert threading.active_count() <= threads

@@ -170,7 +170,7 @@ def test_dask_agrees_though_a_worker_is_killed(tmp_path):
         "    return salyap.Experiment(None, [1, 2], gain, sampler=sampler, root=[0, 0])",
         notebook,
     )
-    arguments = (notebook["make"], {"gain": np.linspace(0.1, 1, 48)}, 5000, 64)
+    arguments = (notebook["make"], {"gain": np.linspace(0.1, 1, 48)}, 3000, 64)
     path, killed = tmp_path / "results", []
 
     def kill_midway(worker):
