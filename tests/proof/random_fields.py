@@ -9,9 +9,9 @@ from salyap.graph.precise import precisely
 from salyap.hypotheses.proofs import PROVERS, prove
 from salyap.system import System
 
-TAME = tuple(
-    name for name in UNARY if name[:3] not in ("log", "exp", "**-", "**0", "**1", "asi", "cos")
-)
+# Without these, most fields are defined everywhere, and no sample overflows even in 320 bits.
+WILD = ("log", "exp", "sinh", "cosh", "asin", "**-", "**0", "**1")
+TAME = tuple(name for name in UNARY if not name.startswith(WILD))
 SQUASHES = (jnp.tanh, jnp.sin, lambda z: z, lambda z: jnp.clip(z, -1, 1), lambda z: z / (1 + z * z))
 MARGIN = 1 + 1e-12
 
