@@ -210,11 +210,18 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
     "reduce_min": _reduction(_minimum),
 }
 
-_SAME_NAME = """exp exp2 expm1 log log2 log1p sqrt cbrt square sin cos tan asin acos atan atan2
+
+def _periodic(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Beyond this the phase is lost, and reducing the argument could take minutes."""
+    return lambda x: function(x) if abs(x) < 2.0 ** (BITS - 20) else gmpy2.nan()
+
+
+_SAME_NAME = """exp exp2 expm1 log log2 log1p sqrt cbrt square asin acos atan atan2
     sinh cosh tanh asinh acosh atanh erf erfc digamma"""
 
 _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     **{op: getattr(gmpy2, op) for op in _SAME_NAME.split()},
+    **{op: _periodic(getattr(gmpy2, op)) for op in ("sin", "cos", "tan")},
     "div": operator.truediv,
     "pow": operator.pow,
     "rem": gmpy2.fmod,
