@@ -22,7 +22,7 @@ KILLS = 20
 SPAWN = multiprocessing.get_context("spawn")
 
 
-def run_sweep(cells, steps, runs, store=None, started=None):
+def run_sweep(cells, steps, runs, store=None):
     jax.config.update("jax_enable_x64", True)
     system = salyap.System(lambda x: -x + x[::-1] / jnp.sqrt(4 + x @ x), root=np.zeros(2))
 
@@ -31,9 +31,6 @@ def run_sweep(cells, steps, runs, store=None, started=None):
         return salyap.Experiment(system, np.ones(2), schedule, salyap.Gaussian(0.5))
 
     grid = {"gain": np.linspace(0.5, 2, cells)}
-    if started is not None:
-        salyap.sweep(make, grid, 1, runs, progress=False)
-        started.set()
     return salyap.sweep(make, grid, steps, runs, store=store, progress=False)
 
 
@@ -41,14 +38,20 @@ def finished(path):
     return xarray.load_dataset(path)["finished"].values if path.exists() else np.False_
 
 
+def start_and_await_a_save(path, sizes):
+    saved = finished(path).sum()
+    process = SPAWN.Process(target=run_sweep, args=(*sizes, path))
+    process.start()
+    while process.is_alive() and finished(path).sum() == saved:
+        time.sleep(0.03)
+    return process
+
+
 def check_kills(path, sizes, reference, seconds):
     random, counts, before = np.random.default_rng(0), [], finished(path)
     for _ in range(KILLS):
-        started = SPAWN.Event()
-        process = SPAWN.Process(target=run_sweep, args=(*sizes, path, started))
-        process.start()
-        started.wait(120)
-        until = time.monotonic() + random.uniform(0, 0.1 + 1.5 * seconds / KILLS)
+        process = start_and_await_a_save(path, sizes)
+        until = time.monotonic() + random.uniform(0, 0.5 * seconds / KILLS)
         while time.monotonic() < until:
             before = before | finished(path)
             time.sleep(0.01)
@@ -56,6 +59,7 @@ def check_kills(path, sizes, reference, seconds):
         process.join()
         assert (finished(path) >= before).all(), "a finished cell was lost"
         counts.append(int(finished(path).sum()))
+    assert any(0 < count < sizes[0] for count in counts), "no kill fell inside the sweep"
     xarray.testing.assert_identical(run_sweep(*sizes, path), reference)
     print(f"{KILLS} kills, with these counts of cells saved: {counts}; the result is identical")
 
@@ -66,10 +70,7 @@ def resume_without_room(path, sizes):
 
 
 def check_no_room(path, sizes, reference):
-    process = SPAWN.Process(target=run_sweep, args=(*sizes, path))
-    process.start()
-    while process.is_alive() and not finished(path).any():
-        time.sleep(0.01)
+    process = start_and_await_a_save(path, sizes)
     process.kill()
     process.join()
     before = path.read_bytes()
