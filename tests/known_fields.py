@@ -78,6 +78,7 @@ KNOWN = {
     ),
     "kink": Known(lambda x: -x - jnp.maximum(x - 3, 0) / 2, [1], "TTFT-", L=1.5),
     "jump": Known(lambda x: -x * jnp.where(jnp.abs(x) > 3, 2.0, 1.0), [1], "TFFT-"),
+    "relay": Known(lambda x: 2 * jnp.tanh(x) - x - 2 * jnp.sign(x), [0], "TFFT-"),
     "cone": Known(lambda x: -x + 0.3 * jnp.linalg.norm(x - np.array([5, 2])), [1, 1], "TTFT-"),
     "smooth_max": Known(lambda x: -x - jnp.maximum(x - 1, 0) ** 3 / (1 + x**2), [0], "TTTTT"),
     "q_learning": Known(lambda q: np.array([1, 0]) + 0.9 * jnp.max(q) - q, [0, 0], "TTFT-"),

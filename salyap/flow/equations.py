@@ -54,7 +54,8 @@ class Equations(NamedTuple):
         drift = field(root + offset) * (1 / (r * shrink))
         if self.careful:
             slope = mean_slope(field, root, offset, y)
-            drift = jnp.where((r < self.problem.near) & jnp.isfinite(slope), slope, drift)
+            near = jnp.max(jnp.abs(offset)) < self.problem.near
+            drift = jnp.where(near & jnp.isfinite(slope), slope, drift)
         return [self.problem.kappa * y + drift, y @ y]
 
     def tangents(self, shrink: Any, r: Any, y: Any, _: Any, *more: Any) -> list[jax.Array]:

@@ -110,8 +110,11 @@ class FlowIntegral:
         # Points at like distances need like steps.
         pending, results = np.argsort(sizes), None
 
+        # The weight e^{2κτ} magnifies rounding in f as much as a start this much nearer would.
+        shrink = math.exp(-self.problem.kappa * self.problem.horizon)
+
         def solve(method: Method, tile: np.ndarray, sizes: np.ndarray) -> Integrals:
-            careful = self.singular or bool(sizes[0] < self.problem.near)
+            careful = self.singular or bool(sizes[0] * shrink < self.problem.near)
             return _solve_rows(self.problem, tile, order=order, method=method, careful=careful)
 
         for method in self._methods(order):

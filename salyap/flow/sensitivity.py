@@ -103,7 +103,8 @@ def solve_tile(
     speeds = _each_lane(lambda r, y: equations.state(1.0, r, y)[0])(r, y0)
     usable = jnp.isfinite(speeds).all(axis=0)
     r, y0 = jnp.where(usable, r, r[jnp.argmax(usable)]), jnp.where(usable, y0, 0.0)
-    tolerance = problem.tolerance + jnp.where(r < problem.near, 0.0, problem.noise / r)
+    closest = jnp.maximum(r * jnp.exp(-problem.kappa * problem.horizon), problem.near + 1e-300)
+    tolerance = problem.tolerance + jnp.where(r < problem.near, 0.0, problem.noise / closest)
     speed = jnp.max(jnp.where(usable, jnp.abs(speeds), 0.0))
     first_step = jnp.minimum(problem.horizon / 2, 0.3 / speed)
 

@@ -16,9 +16,10 @@ from salyap.hypotheses.spectrum import (
     exact_jacobian,
     spectrum,
 )
-from salyap.search.ascent import maximise, stays_negative
+from salyap.search.ascent import maximise
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
+from salyap.search.sign import stays_negative
 from salyap.system import System
 from salyap.system.points import linearise, norms, values_at
 from salyap.system.root import EPS

@@ -59,7 +59,7 @@ def spectrum(system: System) -> Spectrum:
 
 
 def _is_differentiable(system: System) -> bool:
-    """Whether Df beside θ* tends to `system.jacobian`, as it does not at a kink."""
+    """Whether f beside θ* follows `system.jacobian`, as it does not at a kink or a jump."""
     if not np.isfinite(system.jacobian).all():
         return False
     if system.is_affine:
@@ -67,11 +67,15 @@ def _is_differentiable(system: System) -> bool:
     space = space_of(system)
     directions = np.random.default_rng(0).normal(size=(3, system.dim))
     offsets = space.edges[0] * np.vstack([directions, -directions])
-    near, far = (
-        np.abs(linearise(system.field, system.centre + k * offsets)[1] - system.jacobian).max()
-        for k in (1, 100)
-    )
-    return bool(near <= 1e-6 * np.abs(system.jacobian).max() or near <= far / 3)
+
+    def departure(offsets: np.ndarray) -> float:
+        values, jacobians = linearise(system.field, system.centre + offsets)
+        # Across a jump the Jacobians agree, and only the values show it.
+        remainder = np.abs(values - offsets @ system.jacobian.T).max() / np.abs(offsets).max()
+        return max(np.abs(jacobians - system.jacobian).max(), remainder)
+
+    near, far = departure(offsets), departure(100 * offsets)
+    return bool(near <= 1e-3 * np.abs(system.jacobian).max() or near <= far / 3)
 
 
 def exact_jacobian(system: System) -> np.ndarray:

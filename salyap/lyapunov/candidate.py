@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.graph.function import Function, freeze
+from salyap.graph.precise import precise_value
 from salyap.hypotheses.common import noise_radius, space_of
 from salyap.hypotheses.f2 import roughness
 from salyap.inputs import InputError
@@ -21,6 +22,7 @@ from salyap.search.space import Space, explore
 from salyap.system import System
 from salyap.system.capture import capture_scalar
 from salyap.system.points import norms
+from salyap.system.root import EPS
 
 RATIOS = {
     "upper": "V/‖θ−θ*‖²",
@@ -65,6 +67,7 @@ def candidate_of(V: LyapunovFunction) -> Candidate:
 
 def _from_graph(system: System, V: Function) -> Candidate:
     """f and V as one function, so that the search sees the thin features of both."""
+    V = zeroed(V, system.centre)
     both = freeze(lambda theta: jnp.append(system.field(theta), V(theta)), system.centre)
     alone = freeze(lambda theta: jnp.full_like(theta, V(theta)), system.centre)
     space = explore(both, system.centre, 1e5 * noise_radius(system))
@@ -73,6 +76,18 @@ def _from_graph(system: System, V: Function) -> Candidate:
         lambda ratio: Formula(_MEASURES[ratio], both, system.centre),
         lambda: find_roughness(replace(space, function=alone)),
     )
+
+
+def zeroed(function: Function, point: np.ndarray) -> Function:
+    """`function` less its value at `point`, if that is only the rounding of one of its constants.
+
+    loss(θ) − loss(θ*) is meant to vanish at θ*, and as written it misses by an ulp.
+    """
+    residue = precise_value(function, point)
+    scalars = [abs(c) for c in function.constants if np.ndim(c) == 0 and c.dtype == np.float64]
+    if not 0 < abs(residue) <= 16 * EPS * max(scalars, default=0.0):
+        return function
+    return freeze(lambda theta: function(theta) - residue, point)
 
 
 def _gradient(both: Function, theta: jax.Array) -> jax.Array:

@@ -12,8 +12,9 @@ from salyap.inputs import InputError, require_x64, seconds
 from salyap.lyapunov.candidate import RATIOS, Candidate, as_lyapunov_function, candidate_of
 from salyap.lyapunov.converse import ConverseLyapunov
 from salyap.lyapunov.forms import QuadraticForm
-from salyap.search.ascent import maximise, stays_negative
+from salyap.search.ascent import maximise
 from salyap.search.profile import Profile, Trend
+from salyap.search.sign import stays_negative
 from salyap.system import System, require_system
 from salyap.verdict import Report, Verdict
 from salyap.verdict.verdict import refuted, supported, unknown

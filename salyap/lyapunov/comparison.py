@@ -10,10 +10,12 @@ import numpy as np
 from salyap.graph.function import freeze
 from salyap.graph.precise import precise_value
 from salyap.inputs import InputError, require_x64
-from salyap.search.ascent import maximise, stays_negative
+from salyap.lyapunov.candidate import zeroed
+from salyap.search.ascent import maximise
 from salyap.search.profile import Trend
 from salyap.search.quantity import Formula, Measure
 from salyap.search.roughness import find_roughness
+from salyap.search.sign import stays_negative, touching
 from salyap.search.space import Space, explore
 from salyap.system.capture import capture_scalar
 from salyap.system.layout import Layout
@@ -38,9 +40,10 @@ def verify_class(phi: Callable[[Any], Any], name: str) -> Verdict:
     if name not in ("K", "KR", "B"):
         raise InputError(f'the class must be "K", "KR" or "B", not {name!r}')
     captured, zero = capture_scalar("phi", phi, Layout.of("r", 0.0)), np.zeros(1)
-    even = freeze(lambda r: captured(jnp.abs(r))[None], zero)
-    at_zero = precise_value(even, zero)[0]
-    if at_zero != 0:
+    exact = zeroed(captured, zero)
+    even = freeze(lambda r: exact(jnp.abs(r))[None], zero)
+    at_zero = float(precise_value(captured, zero))
+    if at_zero != 0 and exact is captured:
         return _refuted(f"φ(0) is {at_zero:.4g}, not 0", "point", zero)
     space = explore(even, zero, 0.0)
     with np.errstate(all="ignore"):
@@ -61,9 +64,10 @@ def _positive(space: Space) -> Verdict:
         return unknown("φ is NaN for some r")
     if stays_negative(quantity, profile):
         return supported(f"φ is positive over {profile.coverage}")
-    r = profile.offsets[profile.worst]
-    reason = f"φ falls to {-profile.maximum + 0.0:.3g} at r = {abs(r[0]):.4g}"
-    return _refuted(reason, "point", r, rigorous=profile.maximum >= 0)
+    row = next(iter(touching(quantity, profile)), profile.worst)
+    r = profile.offsets[row]
+    reason = f"φ falls to {-profile.values[row] + 0.0:.3g} at r = {abs(r[0]):.4g}"
+    return _refuted(reason, "point", r, rigorous=profile.values[row] >= 0)
 
 
 def _increasing(space: Space) -> Verdict:

@@ -62,13 +62,18 @@ def converse(
     if kappa is None or horizon is None:
         mu, gamma = _decay(system, kappa, "give kappa= and horizon= to build V all the same")
         kappa = gamma / 4 if kappa is None else kappa
-        horizon = horizon or (math.log(2) + 2 * math.log(mu)) / (2 * (gamma - kappa))
+        horizon = horizon or default_horizon(mu, gamma, kappa)
     form: Form
     if system.is_affine:
         form = QuadraticForm.of_linear_flow(system.jacobian, kappa, horizon)
     else:
         form = FlowForm(FlowIntegral.of(system, kappa, horizon, rtol, solver))
     return ConverseLyapunov(system, form, kappa, horizon)
+
+
+def default_horizon(mu: float, gamma: float, kappa: float) -> float:
+    """The T at which μ²e^{−2(γ−κ)T} = 1/2."""
+    return (math.log(2) + 2 * math.log(mu)) / (2 * (gamma - kappa))
 
 
 @final
@@ -146,7 +151,7 @@ def _decay(
         gamma = max(pair.gamma for pair in pairs)
         raise InputError(f"(30) needs κ < γ, but κ = {kappa:.4g} and γ = {gamma:.4g}; lower kappa=")
     if horizon is None:
-        return min(faster, key=lambda p: (math.log(2) + 2 * math.log(p.mu)) / (p.gamma - kappa))
+        return min(faster, key=lambda p: default_horizon(*p, kappa))
     best = min(faster, key=lambda p: math.log(p.mu) - (p.gamma - kappa) * horizon)
     least = math.log(best.mu) / (best.gamma - kappa)
     if horizon < least * (1 - 1e-12):

@@ -147,24 +147,3 @@ def _rechecked(quantity: Quantity, space: Space, best: _Points) -> Profile:
     blind = np.isnan(best.values)
     values[blind & ~(values > np.nanmax(values[~blind], initial=-np.inf))] = np.nan
     return Profile(space, best.offsets, best.probes, values, best.values, quantity.slack)
-
-
-@np.errstate(all="ignore")
-def stays_negative(quantity: Quantity, profile: Profile) -> bool:
-    """Whether the quantity is negative throughout, and not just short of touching zero.
-
-    It touches if a point is a million times nearer zero than its neighbours on either side.
-    Far from the problem's own scale that is how any uneven decay looks, so it counts only near.
-    """
-    doubted = np.isnan(profile.values) & (profile.rough_values > 0)
-    if not profile.maximum < 0 or doubted.any():
-        return False
-    space, radii = profile.space, profile.radii
-    rows = np.flatnonzero((0.01 * space.finest < radii) & (radii < 100 * space.core))
-    offsets = profile.offsets[rows, None]
-    aside = np.random.default_rng(0).normal(size=(len(rows), 3, offsets.shape[-1]))
-    aside *= 0.01 * norms(offsets)[..., None] / norms(aside)[..., None]
-    around = np.stack([offsets + aside, offsets - aside]).reshape(-1, offsets.shape[-1])
-    values = quantity.values(around, np.stack([around] * 2, axis=1))[0]
-    depth = np.nan_to_num(-values).reshape(2, len(rows), 3).min(axis=0).max(axis=1)
-    return not (-profile.values[rows] < 1e-6 * depth).any()

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from salyap.hypotheses.inquiry import Inquiry
-from salyap.inputs import InputError
 from salyap.lyapunov.checks import Checks
-from salyap.lyapunov.converse import converse
+from salyap.lyapunov.converse import converse, default_horizon
 from salyap.sa.noise import NoiseMoments
 from salyap.system import System
 from salyap.verdict import Status, Verdict
@@ -109,16 +108,13 @@ def _from_converse(inquiry: Inquiry, noise: NoiseMoments, x: np.ndarray) -> list
     system, growth = inquiry.system, inquiry["linear_growth"]
     if not (inquiry["F3"].holds and growth.holds):
         return []
-    try:
-        V = converse(system)
-        mu, gamma = V.constants["mu"], V.constants["gamma"]
-    except InputError:
-        return []
+    # The pair that was found: one that the user stated may be wrong.
+    mu, gamma = (inquiry["F3"].constants[name] for name in ("mu", "gamma"))
+    V = converse(system, kappa=gamma / 4, horizon=default_horizon(mu, gamma, gamma / 4))
     checks = Checks(system, V)
     if not ((bounds := checks["bounds"]) and (hessian := checks["hessian"])):
         return []
     a, b, M = bounds.constants["a"] / 1.1, 1.1 * bounds.constants["b"], 1.1 * hessian.constants["M"]
-    c = 1 - mu**2 * math.exp(-2 * (gamma - V.kappa) * V.horizon)
     start = float(V.form.derivative(x[None], 0)[0])
     B, D = M * (_bound(growth, "growth") ** 2 + noise.slope), M * noise.floor
-    return [Drift("V of (30)", False, start, a, b, 2 * V.kappa, c, B, D)]
+    return [Drift("V of (30)", False, start, a, b, 2 * V.kappa, 0.5, B, D)]

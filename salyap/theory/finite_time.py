@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.batching.kernel import kernel
+from salyap.inputs import InputError
 from salyap.sa.schedules import Constant, LogPowerLaw, PowerLaw, Schedule
 from salyap.theory.drift import Drift
 
@@ -35,7 +36,12 @@ class Blocks(NamedTuple):
                 first, last = edges[group[0]], edges[group[-1] + 1]
                 sizes, cuts = schedule.values(np.arange(first, last)), edges[group] - first
                 extremes.append([f.reduceat(sizes, cuts) for f in (np.minimum, np.maximum)])
-        return cls(edges, *np.concatenate(extremes, axis=1))
+        smallest, largest = np.concatenate(extremes, axis=1)
+        wrong = ~((smallest >= 0) & np.isfinite(largest))
+        if wrong.any():
+            step = edges[np.argmax(wrong)]
+            raise InputError(f"the schedule turns negative or not finite at about step {step:,}")
+        return cls(edges, smallest, largest)
 
     @np.errstate(all="ignore")
     def iterate(self, drift: Drift, least_factor: float = 0.0) -> np.ndarray:

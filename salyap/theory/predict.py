@@ -11,7 +11,7 @@ from salyap.hypotheses.inquiry import Inquiry
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.inputs import InputError, real_array, require_x64
 from salyap.sa.experiment import Experiment
-from salyap.sa.noise import NoiseMoments
+from salyap.sa.noise import NoiseMoments, StudentT
 from salyap.sa.request import make_request
 from salyap.system import System
 from salyap.theory.asymptotics import Figure, asymptotics, without
@@ -37,7 +37,7 @@ class Prediction:
         rate: the mean-square error falls like t^-rate.
         covariance: of the limit of (θ_t − θ*)/√α_t, or for exponent 1, of √t·(θ_t − θ*).
         averaged_covariance: of the limit of √t times the error of the Polyak-Ruppert average.
-        mse_asymptote: the mean-square error that `covariance` implies at `times`.
+        mse_asymptote: the mean-square error that the normal limit implies at `times`.
         least_gain: steps gain/t give the 1/t rate for every gain above this.
         basis: for each figure, a `Verdict` that says how it was got, and whether from proved or
             only from supported constants.
@@ -58,7 +58,7 @@ class Prediction:
         radii = real_array("radius", radius)
         if (radii <= 0).any():
             raise InputError("radius must be greater than 0")
-        return np.minimum(1.0, self._escape[ever] / radii**2)[()]
+        return np.minimum(1.0, self._escape[bool(ever)] / radii**2)[()]
 
     def _rows(self) -> list[tuple[str, Status, str, str]]:
         def trace(matrix: Any) -> str:
@@ -113,7 +113,8 @@ def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Predict
         figures = without("the noise vanishes at θ*, so it does not set the rate")
     else:
         A, decay = system.jacobian, -linear.abscissa
-        figures = asymptotics(A, decay, noise.covariance, schedule, system.is_affine)
+        heavy = isinstance(experiment.noise, StudentT)
+        figures = asymptotics(A, decay, noise.covariance, schedule, system.is_affine, heavy)
     grounds = _grounds_for_limits(system, noise) if stable else Status.UNKNOWN
     basis |= {name: _asymptotic_basis(figure, grounds) for name, figure in figures.items()}
     if not certain:
@@ -205,4 +206,4 @@ def _asymptotic_basis(figure: Figure, grounds: Status) -> Verdict:
         return unknown(figure.meaning)
     if grounds is Status.UNKNOWN:
         return unknown(f"{figure.meaning}, but only on runs that converge to θ*")
-    return (proved if grounds is Status.PROVED else supported)(figure.meaning)
+    return (proved if grounds is Status.PROVED and figure.certain else supported)(figure.meaning)

@@ -110,7 +110,8 @@ def _rules(theorems: Theorems, experiment: Experiment | None) -> Rules:
 def _asked(claims: str | Iterable[str] | None, rules: Rules) -> list[str]:
     if claims is None:
         return [claim for claim in rules if claim not in ON_REQUEST]
-    asked = [str(c).replace("′", "'") for c in ([claims] if isinstance(claims, str) else claims)]
+    several = isinstance(claims, Iterable) and not isinstance(claims, str)
+    asked = [str(claim).replace("′", "'") for claim in (claims if several else [claims])]
     if not asked:
         raise InputError("claims is empty; leave it out to decide them all")
     for claim in asked:

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -51,6 +52,21 @@ def test_each_way_for_a_candidate_to_fail(V, failing):
     assert all(verdict.holds for claim, verdict in report.items() if claim not in failing)
 
 
+def test_a_loss_less_its_least_value_is_a_lyapunov_function():
+    def loss(w):
+        return jnp.sum(jax.nn.softplus(w * np.array([1.3, -0.4]))) + 0.05 * w**2
+
+    system = salyap.System(lambda w: -jax.grad(loss)(w), guess=0.0)
+    least = loss(system.root)
+    report = salyap.verify_lyapunov(system, lambda w: loss(w) - least)
+    assert all(report.values()) and report["bounds"].constants["a"] == pytest.approx(0.05)
+
+
+def test_the_witness_against_class_b_is_the_zero():
+    verdict = salyap.verify_class(lambda r: r**2 * (r - 3.3) ** 2, "B")
+    assert verdict.witness.points == pytest.approx([3.3], rel=1e-4)
+
+
 def test_too_short_a_horizon_gives_no_decrease():
     system = known_system("shear")
     assert salyap.verify_lyapunov(system, salyap.converse(system))["decrease"].holds
@@ -62,6 +78,7 @@ def test_too_short_a_horizon_gives_no_decrease():
     ("phi", "classes"),
     [
         (jnp.log1p, "K KR B"),
+        (lambda r: jax.nn.softplus(r) - np.log(2), "K KR B"),
         (jnp.tanh, "K B"),
         (lambda r: jnp.minimum(r, 1), "B"),
         (lambda r: r + (r > 2), "B"),

@@ -83,6 +83,14 @@ def test_cancellation_in_f_near_the_root_costs_nothing():
     assert V(1e-12) == pytest.approx(linear_P(-np.eye(1)).item() * 1e-24, rel=1e-6, abs=0)
 
 
+def test_a_long_horizon_does_not_magnify_rounding_at_a_shifted_root():
+    def value(root):
+        system = salyap.System(lambda x: root - x - jnp.tanh(x - root) ** 3 / 2, root=root)
+        return float(salyap.converse(system, kappa=0.9, horizon=40)(root + 1))
+
+    assert value(1e3) == pytest.approx(value(0.0), rel=1e-6)
+
+
 @pytest.mark.parametrize("start", [1.5, 1e8])
 def test_the_cubic_against_quadrature_of_its_exact_flow(start):
     def value(x):

@@ -107,6 +107,19 @@ def test_figures_say_whether_they_are_proved():
     assert status(lambda x, t, key: jax.random.normal(key, (2,))) == "supported"
 
 
+def test_limits_are_not_proved_where_they_need_not_hold():
+    unstable = salyap.predict(linear(-np.eye(1), salyap.Constant(3), salyap.Gaussian(1.0)), 10)
+    assert unstable.rate is None and unstable.covariance is None
+    heavy = salyap.Experiment(known_system("tanh"), [0], salyap.PowerLaw(2), salyap.StudentT(df=3))
+    basis = salyap.predict(heavy, 10).basis
+    assert (basis["rate"].status, basis["covariance"].status) == ("supported", "proved")
+
+
+def test_a_schedule_that_turns_negative_is_refused():
+    with pytest.raises(salyap.InputError, match="negative"):
+        salyap.predict(linear(SPIRAL, lambda t: 0.1 - t / 1000, salyap.Gaussian(1.0)), 200)
+
+
 def test_a_billion_steps_and_an_arbitrary_schedule():
     noise, system = salyap.Gaussian(0.5), gallery_system("soft_radial")
 
