@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from salyap.batching.deadline import OutOfTime, check_time, deadline
+from salyap.batching.deadline import OutOfTime, check_time
 from salyap.hypotheses import attraction, f1, f2, f3, f4, limit_field, passivity, quadratic
 from salyap.hypotheses.common import remembered, show, undefined_at
 from salyap.hypotheses.proofs import prove
@@ -79,7 +79,7 @@ class Inquiry:
 
         def attempt() -> Verdict:
             check_time()
-            verdict = prove(self.system, claim, deadline(), thorough)
+            verdict = prove(self.system, claim, thorough)
             if verdict.status is Status.UNKNOWN:
                 check_time()  # An attempt that was cut short is not remembered.
             return verdict

@@ -1,7 +1,6 @@
-"""What stops a proof: the deadline, the size of its formulas, or a gap in the method."""
+"""What stops a proof: the time limit, the size of its formulas, or a gap in the method."""
 
 import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,34 +8,28 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from salyap.batching.deadline import check_time
+
 
 class NoProof(Exception):
     """This route gives no proof. The message says why, in the user's terms."""
 
 
-class OutOfTime(Exception):
-    """The deadline has passed."""
-
-
 @dataclass
-class _Limits:
-    deadline: float
+class _Budget:
     terms: float
 
 
-_current: ContextVar[_Limits | None] = ContextVar("limits", default=None)
+_current: ContextVar[_Budget | None] = ContextVar("budget", default=None)
 
 
 @contextmanager
-def limits(deadline: float | None = None, terms: float = math.inf) -> Iterator[None]:
-    """Set the deadline (by default the enclosing one) and how many terms may be written.
+def limits(terms: float = math.inf) -> Iterator[None]:
+    """Set how many terms may be written.
 
     Overflow and NaN are part of interval arithmetic, so NumPy is silent about them inside.
     """
-    if deadline is None:
-        outer = _current.get()
-        deadline = outer.deadline if outer else math.inf
-    token = _current.set(_Limits(deadline, terms))
+    token = _current.set(_Budget(terms))
     try:
         with np.errstate(all="ignore"):
             yield
@@ -48,8 +41,7 @@ def checkpoint(terms: int = 0) -> None:
     current = _current.get()
     if current is None:
         return
-    if time.monotonic() > current.deadline:
-        raise OutOfTime
+    check_time()
     current.terms -= terms
     if current.terms < 0:
         raise NoProof("the formulas for f grow too large")

@@ -1,13 +1,12 @@
 """No false claim is proved: at the edge of each hypothesis, and where autodiff misleads."""
 
-import time
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from proof.random_fields import check_field
 
+from salyap.batching.deadline import time_limit
 from salyap.hypotheses.proofs import PROVERS, prove
 from salyap.system import System
 
@@ -109,5 +108,6 @@ def test_a_deadline_ends_in_unknown_and_is_not_remembered():
     rng = np.random.default_rng(0)
     W, U = rng.normal(size=(2, 60, 60)) / 20
     system = System(lambda x: -x + W @ jnp.tanh(U @ x), root=np.zeros(60))
-    assert "time ran out" in prove(system, "F3", deadline=time.monotonic() + 1e-3).reason
+    with time_limit(1e-3):
+        assert "time ran out" in prove(system, "F3").reason
     assert prove(system, "F3").holds

@@ -1,12 +1,12 @@
 """Proofs of the hypotheses on all of R^d."""
 
-import math
 from collections.abc import Callable
 
+from salyap.batching.deadline import OutOfTime
 from salyap.hypotheses.proofs import decay, descent, regularity, uniqueness
 from salyap.hypotheses.proofs.study import Study
 from salyap.inputs import InputError
-from salyap.proof.limits import NoProof, OutOfTime, limits
+from salyap.proof.limits import NoProof, limits
 from salyap.system import System
 from salyap.verdict.verdict import Verdict, unknown
 
@@ -24,18 +24,16 @@ PROVERS: dict[str, Callable[[Study], Verdict]] = {
 }
 
 
-def prove(
-    system: System, claim: str, deadline: float = math.inf, thorough: bool = False
-) -> Verdict:
+def prove(system: System, claim: str, thorough: bool = False) -> Verdict:
     """Prove or rigorously refute `claim`, or say why neither could be done.
 
     Budgets are counts of work, ten times larger if `thorough`, so the verdict does not depend on
-    the machine's speed. `deadline`, a value of `time.monotonic()`, only cuts the work off.
+    the machine's speed. An enclosing `time_limit` only cuts the work off.
     """
     if claim not in PROVERS:
         raise InputError(f"there is no proof of {claim!r}; choose from {', '.join(PROVERS)}")
     try:
-        with limits(deadline):
+        with limits():
             return PROVERS[claim](Study(system, thorough))
     except NoProof as failure:
         return unknown(f"no proof: {failure}")
