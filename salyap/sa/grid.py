@@ -15,6 +15,8 @@ from salyap.sa.bits import is_key
 from salyap.sa.experiment import Experiment
 from salyap.sa.recursion import Recursion
 
+_REAL = np.dtype(np.float64)
+
 
 class Grid:
     """The product of the axes. Cells are numbered in C order."""
@@ -60,7 +62,7 @@ def groups(cells: list[Recursion]) -> Iterable[list[int]]:
     found: dict[Any, list[int]] = {}
     for number, cell in enumerate(cells):
         leaves, structure = jax.tree.flatten(cell)
-        types = tuple((np.shape(leaf), getattr(leaf, "dtype", float)) for leaf in leaves)
+        types = tuple((np.shape(leaf), getattr(leaf, "dtype", _REAL)) for leaf in leaves)
         found.setdefault((structure, types), []).append(number)
     return found.values()
 

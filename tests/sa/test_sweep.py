@@ -48,7 +48,8 @@ def test_each_cell_is_what_simulate_gives():
 def test_a_grid_of_256_cells_compiles_once(compilations):
     soft_experiment()
     compilations.clear()
-    grid = {"gain": np.linspace(0.1, 2, 16), "stiffness": np.linspace(1, 2, 16)}
+    # A gain of 0.5 equals the scale of the noise, which is held as an array.
+    grid = {"gain": np.linspace(0.5, 2, 16), "stiffness": np.linspace(1, 2, 16)}
     data = salyap.sweep(soft_experiment, grid, 20, 16)
     assert len(compilations) == 1 and len(np.unique(data["mse"][..., -1])) == 256
 
