@@ -93,9 +93,13 @@ def sources(
 def destinations(node: Node, shape: tuple[int, ...], indices: Any, updates: Any) -> np.ndarray:
     """The flat position at which a scatter lands each update, or −1 if it is dropped."""
     _require_fixed(node, [indices])
+    params, modes = dict(node.params), jax.lax.GatherScatterMode
+    if params["mode"] == modes.PROMISE_IN_BOUNDS:
+        # Where the promise is broken, the scatter drops the update, but its transpose would clip.
+        params["mode"] = modes.FILL_OR_DROP
 
     def scattered(values: jax.Array) -> jax.Array:
-        return jax.lax.scatter_add(np.zeros(shape), indices, values, **node.params)
+        return jax.lax.scatter_add(np.zeros(shape), indices, values, **params)
 
     labels = np.arange(1.0, math.prod(shape) + 1).reshape(shape)
     (landed,) = jax.vjp(scattered, np.zeros(updates.shape))[1](labels)

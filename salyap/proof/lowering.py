@@ -12,7 +12,7 @@ from salyap.graph.function import Function
 from salyap.graph.ir import Graph, Node, Type
 from salyap.graph.kinds import REARRANGEMENTS
 from salyap.proof.arrays import ON_ARRAYS, Array, accumulated, each, rearranged, reduced, stacked
-from salyap.proof.expression import ZERO, Expr, scale, variable
+from salyap.proof.expression import ZERO, Expr, in_order, scale, variable
 from salyap.proof.limits import NoProof, checkpoint
 from salyap.proof.primitives import PRIMITIVES, all_of, chosen_domain
 
@@ -55,13 +55,35 @@ def _node(graph: Graph, node: Node, operands: list[Array]) -> list[Array]:
         raise NoProof("f computes with complex numbers")
     if node.op in ("scan", "while"):
         return (_scan if node.op == "scan" else _while)(operands, results, **node.params)
+    if node.op == "guard":
+        return operands[:1]
     if node.op in REARRANGEMENTS:
         outputs = rearranged(node, operands)
-    elif not any(k.is_float for k in kinds + results) and all(x.is_known for x in operands):
+    elif all(x.is_known for x in operands):
+        # As outside loops and branches: in floats, ten steps of 0.1 fall short of 1.
         return [_known(x) for x in apply(node, [operand.entries for operand in operands])]
     else:
         outputs = [_computed(node, operands, kinds, results[0])]
+        _require_no_overflow(outputs[0], results[0])
     return [_typed(output, kind) for output, kind in zip(outputs, results, strict=True)]
+
+
+def _require_no_overflow(array: Array, kind: Type) -> None:
+    """Formulas do not wrap around as integers do."""
+    if np.dtype(kind.dtype).kind != "i":
+        return
+
+    def cases(expr: Expr) -> Sequence[Expr]:
+        return expr.args[1:] if expr.op == "select" else expr.args
+
+    entries, sizes = array.finite_formulas.ravel().tolist(), dict[Expr, Any]()
+    for expr in in_order(entries, cases):
+        if expr.op == "sum":
+            sizes[expr] = abs(expr.offset) + sum(abs(c) * sizes[term] for term, c in expr.terms)
+        else:
+            sizes[expr] = max(sizes[case] for case in cases(expr))
+    if any(sizes[entry] > np.iinfo(kind.dtype).max for entry in entries):
+        raise NoProof(f"an integer that depends on θ may overflow {kind.dtype}")
 
 
 def _typed(array: Array, kind: Type) -> Array:
@@ -78,16 +100,13 @@ def _computed(node: Node, operands: list[Array], kinds: list[Type], result: Type
     op, params = node.op, node.params
     if op == "convert_element_type":
         return _converted(operands[0], kinds[0], result)
-    if op == "iota":
-        return Array(np.indices(result.shape)[params["dimension"]])
     if op in ON_ARRAYS and result.is_float:
         return ON_ARRAYS[op](node, result, *operands)
     name = f"reduce_{_CUMULATIVE[op]}" if op in _CUMULATIVE else op
     if name not in PRIMITIVES:
         raise NoProof(f"proofs do not know the primitive {op}")
-    # Wide signed integers that are built from truth values cannot overflow.
     dtype = np.dtype(result.dtype)
-    is_count = PRIMITIVES[name].counts and dtype.kind == "i" and dtype.itemsize >= 4
+    is_count = PRIMITIVES[name].counts and dtype.kind == "i"
     is_truth = dtype.kind == "b" and (name in _LOGICAL or PRIMITIVES[name].infinite)
     if not (result.is_float or is_count or is_truth):
         raise NoProof(f"proofs do not know the primitive {op} on integers")
@@ -146,8 +165,11 @@ def _scan(
 def _while(operands: list[Array], results: list[Type], *, test: Graph, body: Graph) -> list[Array]:
     split, carry = len(test.inputs) - len(results), operands[-len(results) :]
     for _ in range(MAX_TURNS):
-        (again,) = _run(test, [*operands[:split], *carry])
-        if not again.is_known or again.entries.size != 1:
+        inputs = [*operands[:split], *carry]
+        (again,) = _run(test, inputs)
+        # A counter in one array with θ is exact here, and could stop a turn away from the floats.
+        exact = [slot for slot, x in zip(test.inputs, inputs, strict=True) if not x.is_known]
+        if test.outputs[0] in test.downstream(exact) or again.entries.size != 1:
             raise NoProof("f has a while loop whose length depends on θ")
         if not again.entries:
             return carry

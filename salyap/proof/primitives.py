@@ -234,7 +234,6 @@ PRIMITIVES: dict[str, Primitive] = {
     "eq": _order(lambda a, b: _not(_differ(a, b))),
     "is_finite": _order(lambda x: ZERO if isinstance(x, float) else ONE),
     "select_n": _order(choose),
-    "guard": _order(lambda operand, _: operand),
     "and": Primitive(_and),
     "or": Primitive(_or),
     "not": Primitive(_not),

@@ -94,6 +94,41 @@ def test_jumps_and_cusps_are_not_lipschitz(f):
     assert not prove(System(f, root=np.zeros(2)), "F2").holds
 
 
+def eleven_steps(x):
+    """In floats, ten steps of 0.1 fall short of 1."""
+    return jax.lax.while_loop(lambda s: s[0] < 1, lambda s: (s[0] + 0.1, s[1] + x), (0.0, 0 * x))[1]
+
+
+def eleven_steps_in_one_array(x):
+    step = jnp.append(x, 0.1)
+    return jax.lax.while_loop(lambda s: s[-1] < 1, lambda s: s + step, jnp.zeros(3))[:-1]
+
+
+def rounded_in_a_branch(x):
+    return jax.lax.cond(x[0] > 0, lambda c: jnp.where(c + 0.9 > 1, -x, x), lambda c: -x, 0.1)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: eleven_steps(x) - 10.5 * x,
+        lambda x: eleven_steps_in_one_array(x) - 10.5 * x,
+        rounded_in_a_branch,
+        lambda x: x / 2 - jax.grad(lambda y: jnp.sum(y[np.array([0, 2])] ** 2))(x),
+        lambda x: jnp.where((x > 1).astype(jnp.int32) + np.int32(2**31 - 1) > 0, -x, x),
+        lambda x: jnp.where(jnp.where(x > 1, 2**32, 1).astype(jnp.int32) > 0, -x, x),
+    ],
+)
+def test_counters_indices_and_integers_mean_what_they_do_in_jax(f):
+    assert f(jnp.full(2, 2.0))[1] > 0
+    assert not prove(System(f, root=np.zeros(2)), "F3").holds
+
+
+def test_a_loop_on_a_float_counter_has_its_true_length():
+    verdict = prove(System(lambda x: -eleven_steps(x), root=0.0), "F2")
+    assert 11 <= verdict.constants["L"] < 11.001
+
+
 def test_a_field_without_a_root_has_only_its_regularity_proved():
     system = System(lambda x: jax.nn.sigmoid(-x), guess=0.0)
     assert [claim for claim in PROVERS if prove(system, claim).holds] == ["F2", "F2'"]
