@@ -11,6 +11,7 @@ import calls
 import cold
 import jax
 import lyapunov
+import proofs
 import simulation
 from harness import compare
 
@@ -18,6 +19,7 @@ PARTS = {
     "simulation": lambda quick: compare(simulation.cases(quick)),
     "lyapunov": lambda quick: compare(lyapunov.cases(quick)),
     "cold": lambda quick: compare(cold.cases(quick)),
+    "proofs": proofs.print_proofs,
     "calls": calls.print_calls,
     "growth": calls.print_growth,
 }

@@ -9,27 +9,32 @@ from typing import Any
 import salyap
 from salyap.lyapunov.converse import ConverseLyapunov
 from salyap.lyapunov.function import LyapunovFunction
-from salyap.sa.runs import Runs
 from salyap.theory.predict import Prediction
 from salyap.theory.robbins_siegmund import Supermartingale
 from salyap.verdict import Witness
 
 PAGE = Path(__file__).with_name("api.md")
 
-RESULTS = [Witness, LyapunovFunction, ConverseLyapunov, Runs, Prediction, Supermartingale]
+RESULTS = [Witness, LyapunovFunction, ConverseLyapunov, Prediction, Supermartingale]
 MEMBERS = {
     salyap.System: ["root", "dim", "__call__"],
     salyap.Verdict: ["holds", "fails"],
     salyap.Report: ["to_json"],
     LyapunovFunction: ["__call__", "grad", "hessian", "vdot"],
     ConverseLyapunov: ["constants"],
-    Runs: ["mse", "surviving_mse", "averaged_mse"],
+    salyap.Runs: ["mse", "surviving_mse", "averaged_mse"],
     Prediction: ["escape_probability"],
 }
 
 
 def signature(thing: Any) -> str:
-    if thing in RESULTS or thing in (salyap.Status, salyap.InputError, salyap.Verdict):
+    if thing in RESULTS or thing in (
+        salyap.Status,
+        salyap.InputError,
+        salyap.Verdict,
+        salyap.Report,
+        salyap.Runs,
+    ):
         return ""
     function = thing.__init__ if inspect.isclass(thing) else thing
     if not inspect.isfunction(function):

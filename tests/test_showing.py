@@ -70,6 +70,13 @@ def test_a_heat_map_marks_the_cells_that_diverged(ax):
     assert drawn(plots.heat_map(data, ax=ax), "diverged").tolist() == [[2.5, 2.5], [0.5, 1.5]]
 
 
+def test_results_have_a_notebook_form():
+    experiment = salyap.Experiment(known_system("shear"), [1, 1], 1e-3)
+    runs = salyap.simulate(experiment, 1000, metrics={"<b>": lambda theta: theta[0]})
+    assert "<b>" not in runs._repr_html_() and "&lt;b&gt;" in runs._repr_html_()
+    assert "mse_bound" in salyap.predict(experiment, 1000)._repr_html_()
+
+
 def test_users_text_stays_text_in_the_page():
     system = known_system("tanh")
     report = salyap.verify(system)

@@ -22,11 +22,6 @@ def time_limit(seconds: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
-def deadline() -> float:
-    """The `time.monotonic()` at which work must stop."""
-    return _deadline.get()
-
-
 def check_time() -> None:
-    if time.monotonic() > deadline():
+    if time.monotonic() > _deadline.get():
         raise OutOfTime

@@ -151,7 +151,7 @@ def _decay(
         gamma = max(pair.gamma for pair in pairs)
         raise InputError(f"(30) needs κ < γ, but κ = {kappa:.4g} and γ = {gamma:.4g}; lower kappa=")
     if horizon is None:
-        return min(faster, key=lambda p: default_horizon(*p, kappa))
+        return min(faster, key=lambda p: default_horizon(p.mu, p.gamma, kappa))
     best = min(faster, key=lambda p: math.log(p.mu) - (p.gamma - kappa) * horizon)
     least = math.log(best.mu) / (best.gamma - kappa)
     if horizon < least * (1 - 1e-12):

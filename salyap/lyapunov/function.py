@@ -1,6 +1,7 @@
 """A Lyapunov function as users call it: on θ in their shape, inside or outside JAX's transforms."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from salyap.batching.memory import require_memory
 from salyap.inputs import InputError, require_x64
 from salyap.lyapunov.forms import Form
 from salyap.system import System
@@ -47,6 +49,7 @@ class LyapunovFunction:
         require_x64()
         flat = self.system.layout.flatten("theta", theta)
         offsets = (flat - self.system.flat_root).reshape(-1, self.system.dim)
+        require_memory(3 * len(offsets) * math.prod(shape), "evaluate fewer points at a time")
         values = compute(offsets) if len(offsets) else np.zeros(0)
         return jax.device_put(values.reshape((*flat.shape[:-1], *shape)))
 

@@ -1,10 +1,8 @@
 """What `simulate` and `sweep` are asked for, checked."""
 
 import math
-import os
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,25 +44,6 @@ def named_metrics(metrics: Any) -> Mapping[str, Any]:
     if any(name == ERROR or name.startswith(AVERAGED) for name in metrics):
         raise InputError(f"a metric's name must not be {ERROR!r} or begin with {AVERAGED!r}")
     return metrics
-
-
-def require_memory(numbers: int, cure: str) -> None:
-    """Refuse to go on unless so many float64 numbers fit in this machine's memory."""
-    needed, available = 8 * numbers, _memory()
-    if needed > available:
-        raise InputError(
-            f"the results need about {needed / 1e9:,.1f} GB of memory, "
-            f"and this machine has {available / 1e9:,.1f} GB; {cure}"
-        )
-
-
-def _memory() -> float:
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limits)
 
 
 def _times(times: Any, steps: int) -> np.ndarray:

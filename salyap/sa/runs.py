@@ -67,11 +67,26 @@ class Runs:
             )
         return self.metrics[prefix + ERROR]
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         parts = [f"{len(self.diverged):,} runs of {self.times[-1]:,} steps"]
         if ERROR in self.metrics:
             parts.append(f"final mse {self.mse[-1]:.4g} ± {self.mse_stderr[-1]:.2g}")
         parts.append(f"{self.diverged.sum():,} diverged")
         if self.frozen.any():
             parts.append(f"{self.frozen.sum():,} frozen by rounding")
-        return f"Runs({', '.join(parts)})"
+        return ", ".join(parts)
+
+    def __repr__(self) -> str:
+        return f"Runs({self._summary()})"
+
+    def _repr_html_(self) -> str:
+        from salyap.html.tables import table
+
+        rows = np.unique(np.linspace(0, len(self.times) - 1, 6).astype(int))
+        scalars = {name: s for name, s in self.metrics.items() if s.mean.ndim == 1}
+        columns = [
+            ("step", *(f"{step:,}" for step in self.times[rows])),
+            *((name, *(f"{value:.3g}" for value in s.mean[rows])) for name, s in scalars.items()),
+            ("diverged", *(f"{share:.1%}" for share in self.diverged_share[rows])),
+        ]
+        return table(self._summary(), columns)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from salyap.batching.memory import require_memory
 from salyap.batching.progress import progress_bar
 from salyap.batching.tiles import local_hardware
 from salyap.sa.dispatch import run_locally
 from salyap.sa.experiment import Experiment
 from salyap.sa.jobs import Plan, numbers_held
 from salyap.sa.recursion import Recursion
-from salyap.sa.request import make_request, named_metrics, require_memory
+from salyap.sa.request import make_request, named_metrics
 from salyap.sa.runs import Runs
 from salyap.sa.statistics import summarise, warn_of_frozen
 

@@ -4,8 +4,11 @@ import glob
 import gzip
 import os
 import shutil
+import threading
 import time
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,7 +29,7 @@ class Store:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"store must be the path of a file, not {path!r}")
         self.path, self.table = Path(path).expanduser().resolve(), table
-        self._due, self._unsaved = 0.0, False
+        self._due, self._unsaved, self._lock = 0.0, False, threading.Lock()
         if self.path.exists() and not self.path.is_file():
             raise InputError(f"store must be the path of a file, and {self.path} is not one")
         if self.path.exists() and self.path.stat().st_size:
@@ -36,12 +39,29 @@ class Store:
         for left_over in self.path.parent.glob(f".{glob.escape(self.path.name)}.*.partial"):
             left_over.unlink(missing_ok=True)
 
-    def changed(self) -> None:
-        self._unsaved = True
-        if time.monotonic() >= self._due:
-            self.flush()
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """Change the table in this block. It is saved at once, or as soon as a save is due."""
+        with self._lock:
+            yield
+            wait, was_saved = self._due - time.monotonic(), not self._unsaved
+            self._unsaved = True
+            if wait <= 0:
+                self._save()
+            elif was_saved:
+                # The next change may be hours away, so the save cannot be left to it.
+                threading.Timer(wait, self._save_late).start()
 
     def flush(self) -> None:
+        with self._lock:
+            self._save()
+
+    def _save_late(self) -> None:
+        # A failure here is met again, and raised, by the next save.
+        with suppress(OSError):
+            self.flush()
+
+    def _save(self) -> None:
         if not self._unsaved:
             return
         started = time.monotonic()

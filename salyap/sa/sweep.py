@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from salyap.batching.memory import require_memory
 from salyap.batching.progress import progress_bar
 from salyap.batching.tiles import local_hardware
 from salyap.inputs import InputError
@@ -17,7 +18,7 @@ from salyap.sa.experiment import Experiment
 from salyap.sa.grid import Grid, groups
 from salyap.sa.jobs import Job, Outcome, Plan, numbers_held
 from salyap.sa.recursion import Recursion
-from salyap.sa.request import Request, make_request, named_metrics, require_memory
+from salyap.sa.request import Request, make_request, named_metrics
 from salyap.sa.statistics import summarise, warn_of_frozen
 from salyap.sa.store import Store
 from salyap.sa.table import device_name, empty_table, fill
@@ -127,11 +128,11 @@ def _collect(
             if runs[batch] < request.runs:
                 continue
             outcomes = [outcome for _, outcome in sorted(tiles.pop(batch).items())]
-            for position, cell in enumerate(batch):
-                fill(arrays, cell, summarise(outcomes, position, cells[cell].quantities, request))
+            with nullcontext() if store is None else store.changing():
+                for position, cell in enumerate(batch):
+                    summary = summarise(outcomes, position, cells[cell].quantities, request)
+                    fill(arrays, cell, summary)
             del outcomes
-            if store is not None:
-                store.changed()
     finally:
         if store is not None:
             store.flush()

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from salyap.batching.memory import require_memory
 from salyap.batching.tiles import Hardware
 from salyap.inputs import InputError
 from salyap.sa.grid import Grid
 from salyap.sa.recursion import Recursion
-from salyap.sa.request import Request, require_memory
+from salyap.sa.request import Request
 from salyap.sa.statistics import Summary
 
 if TYPE_CHECKING:

@@ -237,6 +237,12 @@ def test_stated_constants_set_the_defaults():
         (lambda: salyap.converse(known_system("shear"), kappa=2, horizon=1).constants, "κ < γ"),
         (lambda: salyap.converse(known_system("shear"), horizon=1).constants, "needs T ≥"),
         (lambda: salyap.converse(soft), "takes a System"),
+        (
+            lambda: build(salyap.System(lambda x: -x, np.ones(500))).hessian(
+                np.ones((20_000, 500))
+            ),
+            "GB of memory",
+        ),
         (lambda: build(known_system("shear"))([1, 2, 3]), "shape"),
     ],
 )

@@ -19,6 +19,7 @@ import xarray
 from sa_cases import soft_experiment
 
 import salyap
+from salyap.sa.store import Store
 
 GRID = {"gain": [0.5, 1, 2, 200], "pull": np.linspace(0, 0.6, 3)}
 SIZES = {"steps": 200, "runs": 100, "key": 3}
@@ -209,3 +210,17 @@ def test_dask_agrees_though_a_worker_is_killed(tmp_path):
 def test_bad_grids_are_named(grid, options, message):
     with pytest.raises(salyap.InputError, match=message):
         salyap.sweep(soft_experiment, grid, 10, **options)
+
+
+def test_a_save_that_was_put_off_does_not_wait_for_the_next_cell(tmp_path, monkeypatch):
+    monkeypatch.setattr("salyap.sa.store.QUICK_SAVE_SECONDS", 0)
+    monkeypatch.setattr("salyap.sa.store.WORK_PER_SAVE", 20)
+    table = xarray.Dataset({"done": ("cell", [0, 0])})
+    store = Store(tmp_path / "store.nc", table)
+    for cell in range(2):
+        with store.changing():
+            table["done"].values[cell] = 1
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.join()
+    assert xarray.load_dataset(store.path)["done"].all()
