@@ -39,7 +39,7 @@ def accurate(values, truth):
 
 def best_settings(solvers, batch, truth):
     """The loosest tolerance that is accurate enough, then the fastest solver that stays so."""
-    for tolerance in np.geomspace(1e-4, 1e-12, 17).tolist():
+    for tolerance in np.geomspace(1e-4, 1e-12, 9).tolist():
         if accurate(solvers[0](batch, tolerance), truth):
             calls = [functools.partial(solve, batch, tolerance) for solve in solvers]
             timings = [(*warm(call, repeats=2, patience=1.0), call) for call in calls]

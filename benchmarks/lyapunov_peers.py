@@ -61,6 +61,9 @@ def with_heyoka(kind, dim, kappa, horizon, order):
     if order:
         equations = heyoka.var_ode_sys(equations, x, order)
 
+    # Written out in full, so many equations take heyoka minutes to compile at each tolerance.
+    large = order > 0 and dim > 4
+
     def in_batches(width):
         built = {}
 
@@ -70,7 +73,7 @@ def with_heyoka(kind, dim, kappa, horizon, order):
                     equations,
                     np.zeros((dim + 1, width)),
                     tol=tolerance,
-                    compact_mode=dim * 3**order > 40,
+                    compact_mode=large,
                     fast_math=True,
                 )
                 built[tolerance] = [copy.deepcopy(first) for _ in range(CORES)], first.state.copy()
@@ -101,5 +104,5 @@ def with_heyoka(kind, dim, kappa, horizon, order):
 
         return solve
 
-    widths = (1, 4, 16) if dim * 3**order <= 40 else (1, 2)
+    widths = (1, 4, 16) if not large else (1, 2)
     return [in_batches(k * heyoka.recommended_simd_size()) for k in widths]

@@ -90,7 +90,10 @@ def map_tiles(
     count = len(arrays[0])
 
     def one_tile(start: int) -> Any:
-        rows = np.minimum(np.arange(start, start + width), count - 1)
+        stop = start + width
+        rows = (
+            slice(start, stop) if stop <= count else np.minimum(np.arange(start, stop), count - 1)
+        )
         return jax.tree.map(np.asarray, work(*(array[rows] for array in arrays)))
 
     tiles = in_parallel(one_tile, range(0, count, width), hardware or local_hardware())

@@ -15,6 +15,9 @@ import numpy as np
 from salyap.graph.function import Function
 from salyap.system.resolution import mean_slope
 
+# How a solve can end. Derivatives that fail `Equations.defect` are inconsistent.
+SOLVED, INCONSISTENT, UNFINISHED, BROKEN = range(4)
+
 
 class Problem(NamedTuple):
     field: Function

@@ -13,8 +13,8 @@ from jax.custom_batching import custom_vmap
 
 from salyap.batching.kernel import kernel
 from salyap.batching.tiles import local_hardware, map_tiles
-from salyap.flow.equations import Problem
-from salyap.flow.sensitivity import INCONSISTENT, UNFINISHED, Integrals, solve_tile, uses_adjoints
+from salyap.flow.equations import INCONSISTENT, UNFINISHED, Problem
+from salyap.flow.sensitivity import Integrals, solve_tile, uses_adjoints
 from salyap.flow.stepping import Dopri8, Method, stiff_solver
 from salyap.system import System
 from salyap.system.layout import is_traced
@@ -55,7 +55,7 @@ class FlowIntegral:
             root,
             kappa,
             horizon,
-            tolerance=rtol / 10,
+            tolerance=rtol / 4,
             least_tolerance=np.clip(EPS * at_root, 1e-14, 1e-8),
             max_defect=rtol / 5,
             near=resolution(system).near,
@@ -76,17 +76,17 @@ class FlowIntegral:
         return self._traced(offsets, order) if is_traced(offsets) else self._eager(offsets, order)
 
     def _methods(self, order: int) -> list[Method]:
-        implicit = Method(self.solver or stiff_solver(), 0.01, 4096, 2048, shared_steps=False)
+        implicit = Method(self.solver or stiff_solver(), 0.004, 4096, 2048, shared_steps=False)
         if isinstance(self.solver, diffrax.AbstractImplicitSolver) or (
             self.solver is None and self.stiff_at_root
         ):
             return [implicit]
         first = Method(Dopri8(), 1.0, 512, 48, shared_steps=True)
         # A tolerance this tight finds the thin layers that `Equations.defect` reports missed.
-        alone = Method(Dopri8(), 1e-7, 32768, 4096, shared_steps=False)
+        alone = Method(Dopri8(), 4e-8, 32768, 4096, shared_steps=False)
         if self.solver is not None:
-            first = first._replace(solver=self.solver, tighten=0.03)
-            return [first, alone._replace(solver=self.solver, tighten=0.003)]
+            first = first._replace(solver=self.solver, tighten=0.01)
+            return [first, alone._replace(solver=self.solver, tighten=0.001)]
         longer = first._replace(max_steps=2048, max_stored_steps=512)
         stores = uses_adjoints(len(self.problem.root), order)
         if not self.patient:
@@ -98,7 +98,7 @@ class FlowIntegral:
         largest = max([d, *(math.prod(graph.types[n.outputs[0]].shape) for n in graph.nodes)])
         adjoint = uses_adjoints(d, order)
         numbers = largest * ((1, 2, d + 1) if adjoint else (1, d + 1, (d + 1) ** 2))[order]
-        narrow = min(1 << max(CACHED_NUMBERS // numbers, 1).bit_length() - 1, 1024)
+        narrow = min(1 << max(CACHED_NUMBERS // numbers, 1).bit_length() - 1, 2048)
         if count <= FEW_LANES or not method.shared_steps:
             narrow = min(narrow, FEW_LANES)
         stored = 16 * (d + 1) * method.max_stored_steps if adjoint else 0
@@ -120,10 +120,14 @@ class FlowIntegral:
         for method in self._methods(order):
             width = self._width(len(pending), order, method, hardware)
             work = functools.partial(solve, method)
-            solved = map_tiles(work, offsets[pending], sizes[pending], width=width)
-            results = results or jax.tree.map(np.empty_like, solved)
-            for whole, part in zip(jax.tree.leaves(results), jax.tree.leaves(solved), strict=True):
-                whole[pending] = part
+            solved = map_tiles(work, offsets.take(pending, axis=0), sizes[pending], width=width)
+            if results is None:
+                places = np.empty_like(pending)
+                places[pending] = np.arange(len(pending))
+                results = jax.tree.map(functools.partial(np.take, indices=places, axis=0), solved)
+            else:
+                for whole, part in zip(*map(jax.tree.leaves, (results, solved)), strict=True):
+                    whole[pending] = part
             pending = pending[_worth_retrying(solved.outcome, method)]
             if not len(pending):
                 break

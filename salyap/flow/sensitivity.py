@@ -10,14 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import optimistix
 
-from salyap.flow.equations import Equations, Problem
+from salyap.flow.equations import BROKEN, INCONSISTENT, SOLVED, UNFINISHED, Equations, Problem
 from salyap.flow.stepping import Controller, Dopri8, Method, integrate
 from salyap.graph.lanewise import lanewise
 
 # Tangents cost d⁴ and the adjoint d³, but the adjoint takes two solves and stores the first.
 MAX_TANGENT_DIM = 3
-
-SOLVED, INCONSISTENT, UNFINISHED, BROKEN = range(4)
 
 
 class Integrals(NamedTuple):
@@ -106,7 +104,7 @@ def solve_tile(
     closest = jnp.maximum(r * jnp.exp(-problem.kappa * problem.horizon), problem.near + 1e-300)
     tolerance = problem.tolerance + jnp.where(r < problem.near, 0.0, problem.noise / closest)
     speed = jnp.max(jnp.where(usable, jnp.abs(speeds), 0.0))
-    first_step = jnp.minimum(problem.horizon / 2, 0.3 / speed)
+    first_step = jnp.minimum(problem.horizon / 2, 0.6 / speed)
 
     solve = _by_adjoints if uses_adjoints(len(y0), order) else _by_tangents
     (y, v, *derivatives), outcome = solve(equations, r, y0, tolerance, first_step, order, method)

@@ -6,14 +6,12 @@ The state is the direction and the logarithm of θ − θ*, so that one toleranc
 import functools
 from typing import Any, NamedTuple
 
-import diffrax
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from salyap.batching.kernel import kernel
 from salyap.batching.tiles import map_tiles
-from salyap.flow.stepping import stiff_solver
 from salyap.graph.function import Function
 
 MAX_STEPS = 1536
@@ -65,6 +63,11 @@ def _follow(flow: Flow, offsets: jax.Array, stiff: bool) -> Paths:
 
 
 def _follow_one(flow: Flow, stiff: bool, offset: jax.Array) -> Paths:
+    # diffrax is slow to import, and many verdicts need no trajectory.
+    import diffrax
+
+    from salyap.flow.stepping import stiff_solver
+
     first_radius = jnp.linalg.norm(offset)
 
     def velocity(direction: jax.Array, growth: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
+import scipy
 
 from salyap.hypotheses.common import NO_ROOT, remembered, space_of
 from salyap.hypotheses.measures import RADIAL_RATE
@@ -172,8 +172,6 @@ def _trials(system: System) -> Iterator[tuple[np.ndarray, str, Profile]]:
 @np.errstate(all="ignore")
 def _fit(offsets: np.ndarray, values: np.ndarray, start: np.ndarray) -> np.ndarray | None:
     """A P that makes xᵀPf negative at every sample by the widest angle, or None."""
-    import scipy.optimize
-
     # In the coordinates of `start`, where the answer is near the identity.
     frame = np.linalg.cholesky(start)
     x, f = (rows / norms(rows)[:, None] for rows in (offsets @ frame, values @ frame))

@@ -121,7 +121,9 @@ def _from_form(system: System, form: Form) -> Candidate:
     quick = careful = form
     if isinstance(form, FlowForm):
         quick, careful = (FlowForm(form.integral.hasty(rtol)) for rtol in (1e-4, 1e-7))
-    per_shell = int(np.clip(2e5 // (system.dim * system.field.cost), 3, 32))
+    # An implicit solve costs as much as a thousand explicit ones.
+    stiff = isinstance(form, FlowForm) and form.integral.stiff_at_root
+    per_shell = int(np.clip((200 if stiff else 2e5) // (system.dim * system.field.cost), 4, 32))
     space = space_of(system).thinned(per_shell)
     # The search ends at the first shell where the solver fails on most points.
     for shell in range(int(np.searchsorted(space.edges, space.core)), space.shells, 2):
@@ -132,7 +134,7 @@ def _from_form(system: System, form: Form) -> Candidate:
 
     def quantity(ratio: str) -> Quantity:
         rough, accurate = (functools.partial(_ratio, ratio, each) for each in (quick, careful))
-        return Opaque(rough, accurate, iterations=8 if per_shell > 3 else 2)
+        return Opaque(rough, accurate, iterations=8 if per_shell > 4 else 2)
 
     def jump() -> Roughness | None:
         # Where f jumps, V of (30) has a kink.

@@ -5,9 +5,6 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, final
 
-import diffrax
-
-from salyap.flow.integral import FlowIntegral
 from salyap.hypotheses.common import space_of
 from salyap.hypotheses.envelope import Pair
 from salyap.hypotheses.inquiry import Inquiry
@@ -49,6 +46,11 @@ def converse(
         >>> round(float(V(1.0)), 6)  # (1 − e⁻²)/2
         0.432332
     """
+    # diffrax is slow to import, and `verify` often does without it.
+    import diffrax
+
+    from salyap.flow.integral import FlowIntegral
+
     require_x64()
     require_system("converse", system)
     rtol = real_number("rtol", rtol, above=0)

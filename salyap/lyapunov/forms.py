@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,13 @@ import numpy as np
 import scipy.linalg
 
 from salyap.batching.tiles import map_tiles
-from salyap.flow.integral import FlowIntegral
-from salyap.flow.sensitivity import INCONSISTENT
+from salyap.flow.equations import INCONSISTENT
 from salyap.graph.features import has_switches
 from salyap.graph.function import Function
 from salyap.system.layout import is_traced
+
+if TYPE_CHECKING:
+    from salyap.flow.integral import FlowIntegral
 
 RELATIVE_STEP = 2e-4
 
@@ -78,7 +80,7 @@ class FlowForm:
     where that shows, a derivative is taken as central differences of the one below it.
     """
 
-    integral: FlowIntegral
+    integral: "FlowIntegral"
 
     def derivative(self, offsets: Any, order: int) -> Any:
         solved = self.integral(offsets, order)

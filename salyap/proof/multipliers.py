@@ -3,9 +3,7 @@
 from typing import Any, NamedTuple, final
 
 import numpy as np
-import scipy.linalg
-import scipy.optimize
-import scipy.special
+import scipy
 
 from salyap.proof.feedback import Loop
 from salyap.proof.interval import EPS, Interval, joined

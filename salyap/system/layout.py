@@ -82,7 +82,7 @@ def _as_real(name: str, part: Any, xp: Any) -> Any:
         raise InputError(f"{name} is complex; split it into real and imaginary parts")
     if array.dtype.kind in "OSU":
         raise InputError(f"{name} must hold real numbers, not {part!r}")
-    return array.astype(np.float64)
+    return xp.asarray(array, np.float64)
 
 
 def _is_list_of_numbers(value: Any) -> bool:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-import scipy.optimize
-import scipy.special
+import scipy
 
 from salyap.hypotheses.proofs.contraction import lyapunov_metric
 from salyap.hypotheses.proofs.root import rooted_formulas
