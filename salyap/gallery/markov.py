@@ -93,7 +93,7 @@ def probabilities(name: str, value: Any, may_leak: bool = False) -> np.ndarray:
     return array / sums[..., None]
 
 
-def _refuse_rows(name: str, wrong: np.ndarray, fault: str) -> None:
+def _refuse_rows(name: str, wrong: Any, fault: str) -> None:
     if wrong.any():
         row = tuple(np.argwhere(wrong)[0].tolist())
         place = f"row {row[0] if len(row) == 1 else row} of " if row else ""

@@ -117,7 +117,9 @@ def product(factors: Graded) -> Graded:
     result = both[0]
     for i in range(1, len(factors.order)):
         result = result * both[i]
-    return Graded(result[0], factors.order.sum(axis=0), result[1], factors.strict.all(axis=0))
+    return Graded(
+        result[0], factors.order.sum(axis=0), result[1], np.asarray(factors.strict.all(axis=0))
+    )
 
 
 def power(base: Graded, exponent: Any, scale: Scale) -> Graded:

@@ -98,7 +98,7 @@ def survey(
 ) -> Survey:
     """Sample ξ = y - f(θ) around `centre`. Without a `field`, f is the mean of y at a late step."""
     dim, steps = len(centre), STEPS if depends.on_step else (0,)
-    scale = max(np.linalg.norm(centre), np.linalg.norm(start - centre), 1)
+    scale = float(np.linalg.norm([centre, start - centre], axis=1).max(initial=1))
     radii = np.append(0.0, RADII * scale)
     probe = Probe(source, field, steps[-1], tests=len(radii) * DIRECTIONS * dim * len(steps))
     points = centre + radii[:, None, None] * probe.directions(centre, scale)

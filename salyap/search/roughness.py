@@ -89,7 +89,7 @@ def _approaches(space: Space, critical: np.ndarray) -> tuple[np.ndarray, np.ndar
         return unit(sign * normals + 0.4 * unit(rng.normal(size=normals.shape)))
 
     normals = unit(
-        np.where(unit(normals).any(axis=1)[:, None], normals, rng.normal(size=normals.shape))
+        np.where(unit(normals).any(axis=1, keepdims=True), normals, rng.normal(size=normals.shape))
     )
     distances = (norms(places) + space.finest)[:, None, None] * _LADDER[:, None]
     sides = [places[:, None] + distances * tilted(sign)[:, None] for sign in (1, -1)]
