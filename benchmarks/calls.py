@@ -19,7 +19,7 @@ def experiment_of(system, schedule=SCHEDULE):
     return salyap.Experiment(system, np.ones(system.dim), schedule, salyap.Gaussian(0.5))
 
 
-def session(kind, dim):
+def workflow(kind, dim):
     """Seconds for each call, in the order in which a user makes them on a new system."""
     times = {}
 
@@ -45,7 +45,7 @@ def print_calls(quick):
     """Cold is with no compiled code. Warm is a new system of the same form, with no verdicts."""
     for row, (kind, dim) in enumerate(SIZES[:1] if quick else SIZES):
         jax.clear_caches()
-        cold, again = session(kind, dim), session(kind, dim)
+        cold, again = workflow(kind, dim), workflow(kind, dim)
         if not row:
             print_head("Seconds, cold / warm", *cold)
         print_row(f"{kind}, d = {dim}", *(f"{cold[c]:.2f} / {again[c]:.2f}" for c in cold))

@@ -19,6 +19,7 @@ from salyap.html.page import report_page
 from salyap.inputs import InputError
 
 HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+CLAIM_OF = {"L": "F2", "mu": "F3", "gamma": "F3", "K": "F4"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -66,7 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--claims", help="such as F3,F4; by default all, judged by converges")
     verify.add_argument("--method", choices=["auto", "search", "proof"], default="auto")
     verify.add_argument("--timeout", type=float, help="seconds")
-    for name in ("L", "mu", "gamma", "K"):
+    for name in CLAIM_OF:
         verify.add_argument(f"--{name}", type=float, help=f"a value of {name} to test")
     verify.add_argument("--json", action="store_true", help="print the report as JSON")
     verify.add_argument("--html", type=Path, help="also write a page with pictures to this file")
@@ -85,7 +86,7 @@ def _glued(argv: Sequence[str]) -> list[str]:
 
 
 def _verify(options: argparse.Namespace) -> int:
-    claims = options.claims and [claim.strip() for claim in options.claims.split(",")]
+    claims = None if options.claims is None else options.claims.replace(",", " ").split()
     # What the user's file prints must not land in the report.
     with contextlib.redirect_stdout(sys.stderr):
         subject = _subject(options)
@@ -97,14 +98,8 @@ def _verify(options: argparse.Namespace) -> int:
             options.html.write_text(report_page(options.field, system, report), encoding="utf-8")
         except OSError as error:
             raise InputError(f"cannot write {options.html}: {error.strerror}") from None
-    stated = [claim for name, claim in _STATES.items() if name in system.stated]
-    judged = claims or ["converges", *stated]
-    return (
-        HOLDS if all(v.holds for c, v in report.items() if claims or c in judged) else DOES_NOT_HOLD
-    )
-
-
-_STATES = {"L": "F2", "mu": "F3", "gamma": "F3", "K": "F4"}
+    judged = report if claims else ["converges", *(CLAIM_OF[name] for name in system.stated)]
+    return HOLDS if all(report[claim].holds for claim in judged) else DOES_NOT_HOLD
 
 
 def _subject(options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
@@ -114,7 +109,7 @@ def _subject(options: argparse.Namespace) -> "salyap.System | salyap.Experiment"
         for name in ("guess", "root")
         if (text := getattr(options, name)) is not None
     }
-    stated = {name: value for name in _STATES if (value := getattr(options, name)) is not None}
+    stated = {name: value for name in CLAIM_OF if (value := getattr(options, name)) is not None}
     if isinstance(loaded, salyap.System | salyap.Experiment):
         if points or stated:
             given = ", ".join(f"--{name}" for name in points | stated)

@@ -57,7 +57,7 @@ class FlowIntegral:
             horizon,
             tolerance=rtol / 4,
             least_tolerance=np.clip(EPS * at_root, 1e-14, 1e-8),
-            max_defect=rtol / 5,
+            max_defect=max(rtol / 5, 1e-10),
             near=resolution(system).near,
             noise=resolution(system).noise,
             beside_root=beside(root),

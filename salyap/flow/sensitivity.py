@@ -83,6 +83,15 @@ class _Blocks(NamedTuple):
         )
 
 
+class _Start(NamedTuple):
+    """For each lane its scale, its scaled offset and its tolerance; and the tile's first step."""
+
+    r: Any
+    y0: Any
+    tolerance: Any
+    first_step: Any
+
+
 def uses_adjoints(dim: int, order: int) -> bool:
     return order > 0 and dim > MAX_TANGENT_DIM
 
@@ -104,10 +113,10 @@ def solve_tile(
     closest = jnp.maximum(r * jnp.exp(-problem.kappa * problem.horizon), problem.near + 1e-300)
     tolerance = problem.tolerance + jnp.where(r < problem.near, 0.0, problem.noise / closest)
     speed = jnp.max(jnp.where(usable, jnp.abs(speeds), 0.0))
-    first_step = jnp.minimum(problem.horizon / 2, 0.6 / speed)
+    start = _Start(r, y0, tolerance, jnp.minimum(problem.horizon / 2, 0.6 / speed))
 
     solve = _by_adjoints if uses_adjoints(len(y0), order) else _by_tangents
-    (y, v, *derivatives), outcome = solve(equations, r, y0, tolerance, first_step, order, method)
+    (y, v, *derivatives), outcome = solve(equations, start, order, method)
     # Differentiating V(s(t, θ)) at t = 0 gives V̇ without a gradient, even where f is not smooth.
     vdot = jnp.sum(y * y - y0 * y0, axis=0) - 2 * problem.kappa * v
     if order:
@@ -125,13 +134,13 @@ def solve_tile(
 
 
 def _forward(
-    equations: Equations, r: Any, y0: Any, tolerance: Any, first_step: Any, order: int, **how: Any
+    equations: Equations, start: _Start, order: int, **how: Any
 ) -> tuple[list[jax.Array], diffrax.Solution]:
-    problem, d = equations.problem, len(y0)
+    problem, d = equations.problem, len(start.y0)
     pairs = d * (d + 1) // 2
     blocks = _Blocks([(d,), (), (d, d), (d,), (pairs, d), (pairs,)][: 2 * order + 2])
     rest = [np.eye(d) if i == 2 else np.zeros(s) for i, s in enumerate(blocks.shapes) if i > 0]
-    start = _each_lane(lambda y: blocks.join([y, *rest]))(y0)
+    state = _each_lane(lambda y: blocks.join([y, *rest]))(start.y0)
 
     def floors(y: Any, v: Any, phi: Any = 0, grad: Any = 0, w: Any = 0, hessian: Any = 0) -> Any:
         # An error in y or a tangent matters only as far as it can move the integrals.
@@ -141,66 +150,51 @@ def _forward(
         by_grad = jnp.where(v > 0, grad * reach, jnp.inf if order == 2 else 0.0)
         return typical, 0, jnp.minimum(by_grad, by_hessian), 0, hessian * reach, 0
 
-    rate = blocks.rate(equations.tangents, problem.kappa, r)
-    controller = blocks.controller(floors, tolerance, first_step)
-    solution = integrate(rate, start, (0.0, problem.horizon), controller, **how)
+    rate = blocks.rate(equations.tangents, problem.kappa, start.r)
+    controller = blocks.controller(floors, start.tolerance, start.first_step)
+    solution = integrate(rate, state, (0.0, problem.horizon), controller, **how)
     return blocks.split(_final(solution)), solution
 
 
 def _by_tangents(
-    equations: Equations,
-    r: Any,
-    y0: Any,
-    tolerance: Any,
-    first_step: Any,
-    order: int,
-    method: Method,
+    equations: Equations, start: _Start, order: int, method: Method
 ) -> tuple[list[jax.Array], jax.Array]:
     """y(T) and v; by order also ∇v, then ∇²v and the gradient of ‖y(T)‖². And the outcome."""
     how = {"solver": method.solver, "max_steps": method.max_steps}
-    parts, solution = _forward(equations, r, y0, tolerance, first_step, order, **how)
+    parts, solution = _forward(equations, start, order, **how)
     results = [parts[0], parts[1], *parts[3:4]]
     if order == 2:
-        square = np.zeros((len(y0), len(y0)), int)
-        rows, columns = np.triu_indices(len(y0))
+        square = np.zeros((len(start.y0),) * 2, int)
+        rows, columns = np.triu_indices(len(square))
         square[rows, columns] = square[columns, rows] = np.arange(len(rows))
         results += [parts[5][square], 2 * jnp.sum(parts[2] * parts[0], axis=1)]
     return results, _outcome(solution)
 
 
 def _by_adjoints(
-    equations: Equations,
-    r: Any,
-    y0: Any,
-    tolerance: Any,
-    first_step: Any,
-    order: int,
-    method: Method,
+    equations: Equations, start: _Start, order: int, method: Method
 ) -> tuple[list[jax.Array], jax.Array]:
-    problem, d = equations.problem, len(y0)
+    problem, d = equations.problem, len(start.y0)
+    # Interpolation between steps is of lower order than the steps.
+    tighter = jnp.maximum(start.tolerance - 0.99 * problem.tolerance, problem.least_tolerance)
     (y, v), path = _forward(
         equations,
-        r,
-        y0,
-        # Interpolation between steps is of lower order than the steps.
-        jnp.maximum(tolerance - 0.99 * problem.tolerance, problem.least_tolerance),
-        first_step,
+        start._replace(tolerance=tighter),
         order=0,
         solver=diffrax.Dopri8() if isinstance(method.solver, Dopri8) else method.solver,
         max_steps=method.max_stored_steps,
         saveat=diffrax.SaveAt(t1=True, dense=True),
     )
     blocks = _Blocks([(d,), (d, d), (d,)][: 2 * order - 1])
-    rate = blocks.rate(equations.adjoints, problem.kappa, r)
+    rate = blocks.rate(equations.adjoints, problem.kappa, start.r)
     horizon = jnp.where(_outcome(path) == SOLVED, problem.horizon, 0.0)
-    first_step = jnp.maximum(first_step, 1e-4 * problem.horizon)
+    first_step = jnp.maximum(start.first_step, 1e-4 * problem.horizon)
+    zeros = [np.zeros(d), np.zeros((d, d))]
     solution = integrate(
         lambda tau, state: rate(tau, path.evaluate(jnp.clip(tau, 0, horizon))[:d], state),
-        _each_lane(lambda y: blocks.join([np.zeros(d), np.zeros((d, d)), 2 * y][: 2 * order - 1]))(
-            y
-        ),
+        _each_lane(lambda y: blocks.join([*zeros, 2 * y][: len(blocks.shapes)]))(y),
         (horizon, 0.0),
-        blocks.controller(lambda v, *_: (0.01 * v, 0, 0.01), tolerance, first_step, v),
+        blocks.controller(lambda v, *_: (0.01 * v, 0, 0.01), start.tolerance, first_step, v),
         method.solver,
         method.max_steps,
     )

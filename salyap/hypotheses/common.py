@@ -46,8 +46,7 @@ def space_of(system: System) -> Space:
 @remembered
 def undefined_at(system: System) -> np.ndarray | None:
     """An offset at which f has no value: NaN that is not the result of overflow."""
-    space = space_of(system)
-    offsets = space.seeds[space.strides == 0.1 * norms(space.seeds)]
+    offsets = space_of(system).seeds
     bad = offsets[np.isnan(values_at(system.field, system.centre + offsets)).any(axis=1)]
     for offset in bad[np.argsort(norms(bad))][:3]:
         if np.isnan(precise_value(system.field, system.centre + offset)).any():

@@ -25,6 +25,11 @@ class Roughness(NamedTuple):
     """Two points either side of the jump, or a sequence closing in on the singular point."""
 
     @property
+    def severity(self) -> tuple[int, bool]:
+        """The worst sorts first."""
+        return self.order, not self.unbounded
+
+    @property
     def breaks_lipschitz(self) -> bool:
         return self.order == 0 or (self.order == 1 and self.unbounded)
 
@@ -41,29 +46,22 @@ def find_roughness(space: Space) -> Roughness | None:
     rough = derivatives_along(function, *flat)
     rough = rough.reshape(len(points), -1, 3, dim)
     # Rounding can fake a jump or turn one to NaN, so suspects are judged again, precisely.
-    suspicions = [_judge(*pair) for pair in zip(points, rough, strict=True)]
-    suspects = [i for i, found in enumerate(suspicions) if found is not None]
-    suspects.sort(key=lambda i: _severity(suspicions[i]))
-    suspects = (
-        suspects[:MAX_RECHECKS]
-        + np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3].tolist()
-    )
+    suspicions = sorted(
+        (found.severity, i)
+        for i, pair in enumerate(zip(points, rough, strict=True))
+        if (found := _judge(*pair)) is not None
+    )[:MAX_RECHECKS]
+    undefined = np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3]
     exact = freeze(functools.partial(jet, function), space.centre, space.centre)
-    confirmed = (
-        _judge(points[i], np.stack([precise_value(exact, p, directions[i]) for p in points[i]]))
-        for i in suspects
-    )
     worst = None
-    for found in filter(None, confirmed):
-        worst = min(worst or found, found, key=_severity)
-        if _severity(worst) <= _severity(suspicions[suspects[0]] or worst):
+    for severity, i in [((-1, False), i) for i in undefined] + suspicions:
+        if worst is not None and worst.severity <= severity:
             break
+        jets = np.stack([precise_value(exact, point, directions[i]) for point in points[i]])
+        found = _judge(points[i], jets)
+        if found is not None and (worst is None or found.severity < worst.severity):
+            worst = found
     return worst
-
-
-def _severity(found: Roughness | None) -> tuple[int, bool]:
-    assert found is not None
-    return found.order, not found.unbounded
 
 
 def _approaches(space: Space, critical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
