@@ -73,8 +73,6 @@ def second_root_verdict(system: System, root: np.ndarray) -> Verdict:
 
 def _affine(system: System) -> Verdict:
     A = system.jacobian
-    if not np.isfinite(A).all():
-        return unknown("the coefficients of f are not finite")
     # A change of units must not make a matrix singular.
     rows = np.abs(A).max(axis=1, keepdims=True)
     scaled = A / np.where(rows > 0, rows, 1)

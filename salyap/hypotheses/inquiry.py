@@ -10,6 +10,7 @@ from salyap.hypotheses import attraction, f1, f2, f3, f4, limit_field, passivity
 from salyap.hypotheses.common import remembered, show, undefined_at
 from salyap.hypotheses.proofs import prove
 from salyap.system import System
+from salyap.system.points import linearise
 from salyap.verdict import Status, Verdict
 from salyap.verdict.verdict import unknown
 
@@ -93,7 +94,8 @@ class Inquiry:
 @remembered
 def _obstacle(system: System) -> Verdict | None:
     """What stops every search."""
-    if system.is_affine and not np.isfinite(system.jacobian).all():
+    origin = np.zeros((1, system.dim))
+    if system.is_affine and not all(np.isfinite(a).all() for a in linearise(system.field, origin)):
         return unknown("f has coefficients that are not finite")
     return None
 

@@ -50,6 +50,12 @@ def test_a_locally_stable_field_gets_an_ellipsoid():
     assert report["attraction"].status == "proved" and report["converges"].fails
 
 
+@pytest.mark.parametrize("f", [lambda x: np.nan - x, lambda x: np.inf * x, lambda x: np.nan * x**2])
+def test_constants_that_are_not_finite_settle_nothing(f):
+    report = salyap.verify(salyap.System(f, guess=[1, 2]))
+    assert {verdict.status for verdict in report.values()} == {"unknown"}
+
+
 def test_a_function_that_jax_cannot_differentiate_gets_verdicts():
     def f(x):
         return jax.pure_callback(np.negative, x, x, vmap_method="expand_dims")
