@@ -91,7 +91,9 @@ class FlowIntegral:
         stores = uses_adjoints(len(self.problem.root), order)
         if not self.patient:
             return [first, alone._replace(tighten=1e-4, max_steps=1024, max_stored_steps=512)]
-        return [first, *[longer] * stores, alone, implicit]
+        # At the very tightest, the adjoint can drown in the rounding of the path that it follows.
+        looser = alone._replace(tighten=4e-7)
+        return [first, longer, alone, looser, implicit] if stores else [first, alone, implicit]
 
     def _width(self, count: int, order: int, method: Method, hardware: Any) -> int:
         d, graph = len(self.problem.root), self.problem.field.graph

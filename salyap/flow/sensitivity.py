@@ -12,10 +12,12 @@ import optimistix
 
 from salyap.flow.equations import BROKEN, INCONSISTENT, SOLVED, UNFINISHED, Equations, Problem
 from salyap.flow.stepping import Controller, Dopri8, Method, integrate
+from salyap.graph.features import has_switches
 from salyap.graph.lanewise import lanewise
 
 # Tangents cost d⁴ and the adjoint d³, but the adjoint takes two solves and stores the first.
 MAX_TANGENT_DIM = 3
+GROSS = 100
 
 
 class Integrals(NamedTuple):
@@ -122,8 +124,11 @@ def solve_tile(
     if order:
         drift = speeds - problem.kappa * y0
         defect = _each_lane(equations.defect)(r, y0, drift, vdot, *derivatives)
-        consistent = defect <= problem.max_defect + 10 * (tolerance - problem.tolerance)
-        outcome = jnp.maximum(outcome, jnp.where(consistent, SOLVED, INCONSISTENT))
+        excess = defect / (problem.max_defect + 10 * (tolerance - problem.tolerance))
+        # A kink explains any defect. Without one, a gross defect means that the answer is wrong.
+        explained = has_switches(problem.field) | (excess < GROSS)
+        failure = jnp.where(explained, INCONSISTENT, UNFINISHED)
+        outcome = jnp.maximum(outcome, jnp.where(excess <= 1, SOLVED, failure))
     if method.shared_steps:
         outcome = jnp.minimum(outcome, UNFINISHED)  # The fault may be another lane's.
     outcome = jnp.where(usable, outcome, BROKEN)

@@ -135,6 +135,18 @@ def test_a_thin_layer_far_out_is_not_stepped_over():
     assert relative_error(build(system).hessian(points), tight) < 1e-6
 
 
+def test_the_adjoint_resolves_a_bend_a_hundred_million_away():
+    def hessians(dim):
+        def f(x):
+            pair = 3 * TURN @ x[:2] + (jax.nn.softplus(x[:2]) - np.log(2)) / 2
+            return (-x).at[:2].add(pair)
+
+        points = np.pad(over_radii(2, [1e8] * 4), [(0, 0), (0, dim - 2)])
+        return np.asarray(build(salyap.System(f, root=np.zeros(dim))).hessian(points))[:, :2, :2]
+
+    assert relative_error(hessians(4), hessians(2)) < 1e-6
+
+
 def test_the_hessian_counts_a_kink_that_the_trajectory_crosses():
     def value(x):
         crossing = mpmath.log((x - 1) / 2) / 1.5
