@@ -170,9 +170,12 @@ def test_bad_input_is_named(call, message):
 
 
 @pytest.mark.parametrize("runs", [1, 1000])
-def test_ctrl_c_stops_the_work(runs):
+def test_ctrl_c_stops_the_work(runs, request):
     salyap.simulate(soft_experiment(), 10, runs)
     threads = threading.active_count()
+    # A process started in the background inherits an ignored SIGINT, and would never stop.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         salyap.simulate(soft_experiment(), 1e12, runs)
