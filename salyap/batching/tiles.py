@@ -32,8 +32,17 @@ class Hardware:
         if not self.wide:
             return narrow
         share = -(-lanes // len(self.devices))
-        fits = max(WIDE_TILE_BYTES // bytes_per_lane, 1)
-        return max(narrow, min(1 << (share - 1).bit_length(), 1 << (fits.bit_length() - 1)))
+        fits = WIDE_TILE_BYTES // bytes_per_lane
+        return max(narrow, min(power_above(share), power_below(fits)))
+
+
+def power_above(count: int) -> int:
+    return 1 << (count - 1).bit_length()
+
+
+def power_below(count: int) -> int:
+    """The greatest power of two that is at most `count`, or 1."""
+    return 1 << max(count.bit_length() - 1, 0)
 
 
 def local_hardware() -> Hardware:

@@ -12,7 +12,7 @@ import numpy as np
 from jax.custom_batching import custom_vmap
 
 from salyap.batching.kernel import kernel
-from salyap.batching.tiles import local_hardware, map_tiles
+from salyap.batching.tiles import local_hardware, map_tiles, power_below
 from salyap.flow.equations import INCONSISTENT, UNFINISHED, Problem
 from salyap.flow.sensitivity import Integrals, solve_tile, uses_adjoints
 from salyap.flow.stepping import Dopri8, Method, stiff_solver
@@ -100,7 +100,7 @@ class FlowIntegral:
         largest = max([d, *(math.prod(graph.types[n.outputs[0]].shape) for n in graph.nodes)])
         adjoint = uses_adjoints(d, order)
         numbers = largest * ((1, 2, d + 1) if adjoint else (1, d + 1, (d + 1) ** 2))[order]
-        narrow = min(1 << max(CACHED_NUMBERS // numbers, 1).bit_length() - 1, 2048)
+        narrow = min(power_below(CACHED_NUMBERS // numbers), 2048)
         if count <= FEW_LANES or not method.shared_steps:
             narrow = min(narrow, FEW_LANES)
         stored = 16 * (d + 1) * method.max_stored_steps if adjoint else 0

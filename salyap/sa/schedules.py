@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from salyap.batching.tiles import power_above
 from salyap.graph.function import Function
 from salyap.inputs import InputError, real_number
 from salyap.sa.capture import STEP, capture
@@ -27,7 +28,7 @@ class Schedule(eqx.Module):
         """α_t in float64, at an array of steps t."""
         steps = np.asarray(steps, np.int64)
         # Few lengths, so few compilations.
-        padded = np.resize(steps, max(1024, 1 << (steps.size - 1).bit_length()))
+        padded = np.resize(steps, max(1024, power_above(steps.size)))
         sizes = np.array(_at_each(self, padded))
         return sizes[: steps.size].reshape(steps.shape + sizes.shape[1:])
 

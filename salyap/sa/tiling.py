@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from salyap.batching.tiles import Hardware
+from salyap.batching.tiles import Hardware, power_above, power_below
 from salyap.sa.footprint import Footprint
 
 CPU_LANES = 256
@@ -81,12 +81,3 @@ def _cpu_shape(cells: int, runs: int, step: Footprint) -> tuple[int, int]:
     # The draws for a handful of runs are not vectorised; those for one are, along the steps.
     together = min([*(1 << power for power in range((lanes // 16).bit_length())), lanes], key=cost)
     return together, lanes // together
-
-
-def power_above(count: int) -> int:
-    return 1 << (count - 1).bit_length()
-
-
-def power_below(count: int) -> int:
-    """The greatest power of two that is at most `count`, or 1."""
-    return 1 << max(count.bit_length() - 1, 0)
