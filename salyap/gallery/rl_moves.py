@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from salyap.batching.tiles import power_above
 from salyap.gallery.markov import Process
-from salyap.sa.tiling import power_above
 
 # Up to here, choosing between all the rows of a table is quicker than fetching one.
 MAX_SELECTED_ROWS = 16

@@ -7,14 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.batching.kernel import kernel
-from salyap.batching.tiles import map_tiles
+from salyap.batching.tiles import map_tiles, power_below
 from salyap.graph.lanewise import lanewise
 from salyap.graph.read import read
 from salyap.sa.bits import Key, draw_step, key_words, run_keys, start_keys
 from salyap.sa.capture import STEP
 from salyap.sa.footprint import footprint
 from salyap.sa.sources import Source
-from salyap.sa.tiling import power_below
 
 TILE_NUMBERS = 2**20
 
