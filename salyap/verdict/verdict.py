@@ -5,7 +5,11 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+import jax
 import numpy as np
+from jaxtyping import PyTree
+
+from salyap.verdict.frozen import frozen
 
 
 class Status(StrEnum):
@@ -21,6 +25,18 @@ class Status(StrEnum):
     """The numerics failed, time ran out, or the claim is undefined."""
 
 
+class _Points:
+    """A pytree of read-only arrays, in new containers at each reading: they are the user's types."""
+
+    def __get__(self, witness: object, _: type) -> PyTree[np.ndarray]:
+        if witness is None:
+            raise AttributeError("a witness has no default points")
+        return jax.tree.map(lambda leaf: leaf, vars(witness)["points"])
+
+    def __set__(self, witness: object, points: PyTree[np.ndarray]) -> None:
+        vars(witness)["points"] = jax.tree.map(frozen, points)
+
+
 @dataclass(frozen=True, eq=False)
 class Witness:
     """What refutes a claim.
@@ -31,8 +47,11 @@ class Witness:
     """
 
     kind: str
-    points: Any
+    points: _Points = _Points()  # noqa: RUF009
     values: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "values", frozen(self.values))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +59,7 @@ class Verdict:
     """The status of one claim, and the grounds for it.
 
     `constants` are valid bounds when the claim is proved, and otherwise the worst values found.
-    `rigorous` is true of a proof, and of a refutation that does not rest on a trend.
+    `rigorous` is true of a proof, and of a refutation that was enclosed or checked exactly.
     `evidence` holds what else was learned, such as a certificate or a profile against radius.
     """
 
@@ -50,6 +69,10 @@ class Verdict:
     witness: Witness | None = None
     rigorous: bool = False
     evidence: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "constants", frozen(self.constants))
+        object.__setattr__(self, "evidence", frozen(self.evidence))
 
     @property
     def holds(self) -> bool:
