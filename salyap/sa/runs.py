@@ -9,6 +9,7 @@ import numpy as np
 from salyap.inputs import InputError
 from salyap.sa.recursion import AVERAGED, ERROR
 from salyap.sa.statistics import Statistic
+from salyap.verdict.console import printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class Runs:
         return ", ".join(parts)
 
     def __repr__(self) -> str:
-        return f"Runs({self._summary()})"
+        return printable(f"Runs({self._summary()})")
 
     def _repr_html_(self) -> str:
         from salyap.html.tables import table

@@ -11,6 +11,7 @@ import numpy as np
 from salyap.sa.jobs import Outcome
 from salyap.sa.recursion import AVERAGED, ERROR
 from salyap.sa.request import Request
+from salyap.verdict.console import printable
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Statistic:
 
     def __repr__(self) -> str:
         last = (np.array2string(a[-1], precision=4, threshold=8) for a in (self.mean, self.stderr))
-        return "Statistic(last: {} ± {})".format(*last)
+        return printable("Statistic(last: {} ± {})".format(*last))
 
 
 class Summary(NamedTuple):

@@ -10,6 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from salyap.verdict.console import printable
+from salyap.verdict.frozen import frozen
 from salyap.verdict.verdict import Status, Verdict
 
 TEXT_WIDTH = 100
@@ -22,6 +24,9 @@ class Report(Mapping[str, Verdict]):
     subject: str
     conclusion: str
     verdicts: Mapping[str, Verdict]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "verdicts", frozen(self.verdicts))
 
     def __getitem__(self, claim: str) -> Verdict:
         if claim not in self.verdicts:
@@ -38,7 +43,7 @@ class Report(Mapping[str, Verdict]):
         return [(claim, v.status, _format_constants(v), v.reason) for claim, v in self.items()]
 
     def __repr__(self) -> str:
-        head = (textwrap.fill(text, TEXT_WIDTH) for text in (self.conclusion, self.subject))
+        head = (textwrap.fill(printable(t), TEXT_WIDTH) for t in (self.conclusion, self.subject))
         return "\n".join([*head, "", text_table(self._rows())])
 
     def _repr_html_(self) -> str:
@@ -53,8 +58,9 @@ class Report(Mapping[str, Verdict]):
 
 def text_table(rows: list[tuple[str, Status, str, str]]) -> str:
     """Rows of a name, a status, figures and a reason."""
-    width, lines = max(len(row[0]) for row in rows), []
-    for name, status, *details in rows:
+    shown = [list(map(printable, row)) for row in rows]
+    width, lines = max(len(row[0]) for row in shown), []
+    for name, status, *details in shown:
         head, text = f"{name:<{width}}  {status:<9}  ", "; ".join(filter(None, details))
         indent = " " * len(head)
         lines += textwrap.wrap(text, TEXT_WIDTH, initial_indent=head, subsequent_indent=indent)
