@@ -1,12 +1,15 @@
 """Refuse work whose results cannot fit."""
 
 import functools
-import math
-import os
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from salyap.inputs import InputError
+
+# A container's limit, in versions 2 and 1 of Linux's control groups. psutil does not see it.
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def require_memory(numbers: int, cure: str) -> None:
@@ -20,10 +23,9 @@ def require_memory(numbers: int, cure: str) -> None:
 
 
 @functools.cache
-def _memory() -> float:
-    limits = [math.inf]
-    with suppress(AttributeError, ValueError, OSError):
-        limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    with suppress(ValueError, OSError):
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+def _memory() -> int:
+    limits = [psutil.virtual_memory().total]
+    for file in _CONTAINER_LIMITS:
+        with suppress(ValueError, OSError):
+            limits.append(int(Path(file).read_text()))
     return min(limits)

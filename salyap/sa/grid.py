@@ -69,9 +69,10 @@ def groups(cells: list[Recursion]) -> Iterable[list[int]]:
 
 def _axis(name: str, given: Any) -> tuple[np.ndarray, list[Any]]:
     """The labels of an axis, and the values that they stand for."""
-    if isinstance(given, np.ndarray | jax.Array):
-        given = np.asarray(given).tolist() if given.ndim <= 1 else list(given)
-    values = [] if isinstance(given, str | set) or not isinstance(given, Iterable) else list(given)
+    if isinstance(given, np.ndarray | jax.Array) and given.ndim == 1 and not is_key(given):
+        given = np.asarray(given).tolist()
+    is_list = isinstance(given, Iterable) and not isinstance(given, str | set)
+    values = list(given) if is_list and not _is_single(given) else []
     if not values:
         raise InputError(f"the axis {name!r} must be a list of one or more values, not {given!r}")
     labels = _labels(values)
@@ -80,9 +81,13 @@ def _axis(name: str, given: Any) -> tuple[np.ndarray, list[Any]]:
     return labels, list(given.values()) if isinstance(given, Mapping) else values
 
 
+def _is_single(value: Any) -> bool:
+    return isinstance(value, int | float) or getattr(value, "shape", None) == ()
+
+
 def _labels(values: list[Any]) -> np.ndarray:
     """Numbers and strings label themselves, functions by name, and all else by position."""
-    if all(isinstance(v, int | float) or getattr(v, "shape", None) == () for v in values):
+    if all(_is_single(v) and not is_key(v) for v in values):
         return np.array(values)
     names = [
         str(v) if isinstance(v, str | int | float | None) else getattr(v, "__name__", "")

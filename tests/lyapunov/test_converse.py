@@ -258,6 +258,7 @@ def test_stated_constants_set_the_defaults():
         (lambda: build(known_system("shear"))([1, 2, 3]), "shape"),
     ],
 )
-def test_bad_requests(call, message):
+def test_bad_requests(call, message, monkeypatch):
+    monkeypatch.setattr("salyap.batching.memory._memory", lambda: 16e9)
     with pytest.raises(salyap.InputError, match=message):
         call()
