@@ -2,13 +2,8 @@
 
 from salyap.graph.function import Function
 from salyap.graph.ir import Graph, Node
-from salyap.graph.kinds import REARRANGEMENTS
+from salyap.graph.kinds import BILINEAR, LINEAR
 
-_LINEAR = REARRANGEMENTS | {
-    *("add", "add_any", "sub", "neg", "reduce_sum", "cumsum", "select_n", "guard"),
-    *("scatter-add", "scatter-sub", "reduce_window_sum"),
-}
-_BILINEAR = {"mul", "dot_general", "conv_general_dilated"}
 _LINEAR_IN = {"div": 0, "triangular_solve": 1}
 
 
@@ -21,10 +16,10 @@ def is_affine(function: Function) -> bool:
 
 def _keeps_affine(graph: Graph, node: Node, varying: set[int]) -> bool:
     positions = [i for i, slot in enumerate(node.inputs) if slot in varying]
-    if node.op in _BILINEAR:
+    if node.op in BILINEAR:
         return len(positions) == 1
     if node.op in _LINEAR_IN:
         return positions == [_LINEAR_IN[node.op]]
     if node.op == "integer_pow":
         return node.params["y"] == 1
-    return node.op in _LINEAR and all(graph.types[slot].is_float for slot in node.outputs)
+    return node.op in LINEAR and all(graph.types[slot].is_float for slot in node.outputs)
