@@ -6,6 +6,7 @@ import numpy as np
 
 from salyap.hypotheses.common import NO_ROOT, remembered, space_of, witness
 from salyap.hypotheses.f1 import unique_root
+from salyap.hypotheses.proofs.linear_part import has_faster_mode
 from salyap.hypotheses.quadratic import decrease
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.hypotheses.survey import stray, survey
@@ -15,11 +16,18 @@ from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown
 
 
+def instability(system: System) -> Verdict | None:
+    if system.found_root is None or spectrum(system).stability is not Stability.UNSTABLE:
+        return None
+    reason = f"Df(θ*) has an eigenvalue with real part {spectrum(system).abscissa:.3g}"
+    rigorous = has_faster_mode(system, 0.0)
+    return refuted(f"θ* is unstable: {reason}", slowest_mode(system), rigorous=rigorous)
+
+
 def plain_obstacle(system: System) -> Verdict | None:
     """What settles the matter without a trajectory: no root, two roots, or an unstable one."""
-    if system.found_root is not None and spectrum(system).stability is Stability.UNSTABLE:
-        reason = f"Df(θ*) has an eigenvalue with real part {spectrum(system).abscissa:.3g}"
-        return refuted(f"θ* is unstable: {reason}", slowest_mode(system), rigorous=True)
+    if (unstable := instability(system)) is not None:
+        return unstable
     if unique_root(system).fails:
         return replace(unique_root(system), evidence={})
     return unknown(NO_ROOT) if system.found_root is None else None
@@ -42,7 +50,8 @@ def marginal_verdict(system: System) -> Verdict | None:
     if stability is not Stability.MARGINAL:
         return None
     reason = "Df(θ*) is only marginally stable: it has an eigenvalue on the imaginary axis"
-    return refuted(reason, slowest_mode(system), rigorous=system.is_affine)
+    # Exponential stability needs a Hurwitz Jacobian (Khalil, Nonlinear Systems, Corollary 4.3).
+    return refuted(reason, slowest_mode(system), rigorous=True)
 
 
 @remembered

@@ -59,10 +59,15 @@ def witness(system: System, kind: str, offsets: np.ndarray, values: Any = None) 
     return Witness(kind, system.layout.unflatten(system.centre + np.atleast_2d(offsets)), values)
 
 
-def show(point: np.ndarray) -> str:
-    """A flat point, briefly."""
+def show(point: np.ndarray, apart_from: np.ndarray | None = None) -> str:
+    """A flat point, briefly. If it would read like `apart_from`, the text says how they differ."""
     entries = [f"{value + 0.0:.4g}" for value in point[:4]] + ["…"] * (len(point) > 4)
-    return entries[0] if len(point) == 1 else f"({', '.join(entries)})"
+    text = entries[0] if len(point) == 1 else f"({', '.join(entries)})"
+    if apart_from is None or not np.allclose(point[:4], apart_from[:4], rtol=1e-3, atol=0):
+        return text
+    gaps = point - apart_from
+    widest = np.argmax(np.abs(gaps))
+    return f"θ* + {show(gaps)}" + (f", with {gaps[widest]:.4g} at index {widest}" * (widest >= 4))
 
 
 def growth_refutation(system: System, name: str, profile: Profile, rows: np.ndarray) -> Verdict:

@@ -1,18 +1,20 @@
 """(F1): f has exactly one root."""
 
 import numpy as np
+from flint import fmpq_mat
 
 from salyap.graph.precise import is_exactly_zero
 from salyap.hypotheses.common import remembered, show, space_of, witness
 from salyap.hypotheses.measures import PROJECTION, SPEED
-from salyap.hypotheses.spectrum import MAX_EXACT_DIM, characteristic, exact_jacobian
+from salyap.hypotheses.proofs.linear_part import enclosed_other_root, exact_linear_part
+from salyap.hypotheses.slopes import affine_matrix
 from salyap.search.ascent import maximise
 from salyap.search.profile import Profile
 from salyap.search.quantity import Formula
 from salyap.system import System
 from salyap.system.newton import descend, newton
 from salyap.system.points import norms, values_at
-from salyap.system.root import EPS, is_near_root, polish
+from salyap.system.root import EPS, equilibrated, is_near_root, polish
 from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown
 
@@ -68,24 +70,25 @@ def second_root(system: System, starts: np.ndarray) -> np.ndarray | None:
 
 def second_root_verdict(system: System, root: np.ndarray) -> Verdict:
     found = Witness("root", system.layout.unflatten(root[None]))
-    return refuted(f"f has a second root, at {show(root)}", found, rigorous=True)
+    reason = f"f has a second root, at {show(root, apart_from=system.centre)}"
+    box = enclosed_other_root(system, root)
+    if box is None:
+        return refuted(f"{reason}, to within rounding", found, rigorous=False)
+    return refuted(reason, found, rigorous=True, second_root_enclosure=np.stack([box.lo, box.hi]))
 
 
 def _affine(system: System) -> Verdict:
-    A = system.jacobian
-    # A change of units must not make a matrix singular.
-    rows = np.abs(A).max(axis=1, keepdims=True)
-    scaled = A / np.where(rows > 0, rows, 1)
-    columns = np.abs(scaled).max(axis=0)
-    columns[columns == 0] = 1
-    sizes = np.linalg.svd(scaled / columns, compute_uv=False)
-    if sizes[-1] > 8 * len(A) * EPS * sizes[0] and system.found_root is not None:
+    scaled, _, columns = equilibrated(affine_matrix(system))
+    sizes = np.linalg.svd(scaled, compute_uv=False)
+    if sizes[-1] > 8 * system.dim * EPS * sizes[0] and system.found_root is not None:
         return supported("f is affine, and its matrix is not singular")
-    if system.dim > MAX_EXACT_DIM or characteristic(exact_jacobian(system))[-1] != 0:
+    exact = exact_linear_part(system)
+    if exact is None or exact[0].det() != 0:
         return unknown("f is affine, and its matrix is singular to within rounding")
-    if system.found_root is None:
+    matrix, value = exact
+    if fmpq_mat([*matrix.transpose().tolist(), value.entries()]).rank() > matrix.rank():
         return refuted("f is affine with a singular matrix, and has no root", None, rigorous=True)
-    null = np.linalg.svd(scaled / columns)[2][-1] / columns
+    null = np.linalg.svd(scaled)[2][-1] / columns
     other = witness(system, "root", null / norms(null) * (1 + norms(system.centre)))
     return refuted(
         "f is affine with a singular matrix: its roots fill a line", other, rigorous=True

@@ -35,9 +35,11 @@ SLACK = 1.15
 
 @remembered
 def exponential_stability(system: System) -> Verdict:
-    for check in (plain_obstacle, marginal_verdict):
-        if (verdict := check(system)) is not None:
-            return verdict
+    if (obstacle := plain_obstacle(system)) is not None:
+        return obstacle
+    if (marginal := marginal_verdict(system)) is not None:
+        stalls = None if marginal.fails or system.is_affine else _stalls(system)
+        return marginal if stalls is None else stalls
     quadratic = decreasing_quadratic(system)
     if quadratic is not None and quadratic.gamma > 0:
         return _with_quadratic(system, quadratic)

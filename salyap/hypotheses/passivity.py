@@ -6,7 +6,8 @@ from salyap.hypotheses.common import NO_ROOT, bound_verdict, remembered, show, s
 from salyap.hypotheses.f2 import lipschitz
 from salyap.hypotheses.measures import SPEED
 from salyap.hypotheses.quadratic import affine_rate, identity_profile, is_negative
-from salyap.hypotheses.spectrum import MAX_EXACT_DIM, characteristic, exact_jacobian
+from salyap.hypotheses.spectrum import least_symmetric_coefficient
+from salyap.hypotheses.witnesses import shrinks_no_faster
 from salyap.search.ascent import settle
 from salyap.search.profile import Profile
 from salyap.search.quantity import Formula
@@ -31,25 +32,27 @@ def passive(system: System) -> Verdict:
         return unknown(_MARGINAL)
     # Of the points nearly as bad as the worst, the one at the most natural distance.
     bad = np.flatnonzero(profile.values >= profile.maximum * (1 - 1e-9))
-    return _violation(
-        system, profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))]
-    )
+    offset = profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))]
+    return _violation(system, offset, shrinks_no_faster(system, offset, 0.0))
 
 
 def _affine(system: System) -> Verdict:
     rate, direction, rounding = affine_rate(system)
     if rate < -rounding:
         return supported("f is affine, and the symmetric part of its matrix is negative definite")
-    if rate <= rounding:
-        A = exact_jacobian(system) if system.dim <= MAX_EXACT_DIM else None
-        if A is None or min(characteristic(A + A.T)) > 0:
-            return unknown(_MARGINAL)
-    return _violation(system, direction * max(1.0, 1e-3 * np.abs(system.centre).max()))
+    offset = direction * max(1.0, 1e-3 * np.abs(system.centre).max())
+    if rate > rounding:
+        return _violation(system, offset, shrinks_no_faster(system, offset, 0.0))
+    least = least_symmetric_coefficient(system)
+    return _violation(system, offset, least is not None and least <= 0)
 
 
-def _violation(system: System, offset: np.ndarray) -> Verdict:
-    reason = f"⟨θ−θ*, f⟩ is not negative at {show(system.centre + offset)}"
-    return refuted(reason, witness(system, "point", offset), rigorous=True)
+def _violation(system: System, offset: np.ndarray, confirmed: bool | None) -> Verdict:
+    """`confirmed` is None where there is no exact check to make."""
+    if confirmed is False:
+        return unknown(_MARGINAL)
+    reason = f"⟨θ−θ*, f⟩ is not negative at {show(system.centre + offset, system.centre)}"
+    return refuted(reason, witness(system, "point", offset), rigorous=bool(confirmed))
 
 
 @remembered

@@ -9,13 +9,8 @@ import scipy
 
 from salyap.hypotheses.common import NO_ROOT, remembered, space_of
 from salyap.hypotheses.measures import RADIAL_RATE
-from salyap.hypotheses.spectrum import (
-    MAX_EXACT_DIM,
-    Stability,
-    characteristic,
-    exact_jacobian,
-    spectrum,
-)
+from salyap.hypotheses.slopes import affine_matrix
+from salyap.hypotheses.spectrum import Stability, least_symmetric_coefficient, spectrum
 from salyap.search.ascent import maximise
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
@@ -97,8 +92,8 @@ def nonincrease(system: System) -> Verdict:
         return decrease(system)
     if system.is_affine:
         coverage = "all radii"
-        A = exact_jacobian(system) if system.dim <= MAX_EXACT_DIM else None
-        holds = A is not None and min(characteristic(A + A.T)) >= 0
+        least = least_symmetric_coefficient(system)
+        holds = least is not None and least >= 0
     else:
         profile = identity_profile(system)
         coverage = profile.coverage
@@ -129,13 +124,13 @@ def _linear_rate(A: np.ndarray, P: np.ndarray) -> tuple[float, np.ndarray]:
 
 def affine_rate(system: System) -> tuple[float, np.ndarray, float]:
     """For affine f: the largest ⟨x, f⟩/‖x‖², where, and how much of it may be rounding."""
-    A = system.jacobian
+    A = affine_matrix(system)
     rate, direction = system.remember("affine rate", lambda: _linear_rate(A, np.eye(len(A))))
     return rate, direction, 8 * len(A) * EPS * float(np.abs(A).max())
 
 
 def _affine(system: System) -> Quadratic | None:
-    A = system.jacobian
+    A = affine_matrix(system)
     rate, _, rounding = affine_rate(system)
     if rate < -rounding:
         return Quadratic(np.eye(len(A)), "the identity", -rate - rounding / 2, "all radii")
@@ -154,7 +149,7 @@ def _trials(system: System) -> Iterator[tuple[np.ndarray, str, Profile]]:
         return
     samples = [space_of(system).thinned(24).seeds, profile.offsets]
     if linear.stability is Stability.STABLE:
-        local = lyapunov_matrix(system.jacobian, -linear.abscissa / 4)
+        local = lyapunov_matrix(linear.matrix, -linear.abscissa / 4)
         if local is not None:
             P, profile = local, rate_profile(system, local)
             yield P, "from the Lyapunov equation at θ*", profile

@@ -1,21 +1,26 @@
-"""The linear part of f at θ*: singular or not, stable or not, and whether rounding could decide."""
+"""The linear part of f at θ*: stable or not, and whether rounding could decide."""
 
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import gmpy2
 import numpy as np
+from flint import fmpq, fmpq_mat
 
-from salyap.graph.precise import precisely
-from salyap.hypotheses.common import remembered, space_of
+from salyap.hypotheses.common import remembered
+from salyap.hypotheses.proofs.linear_part import exact_linear_part
+from salyap.hypotheses.slopes import Slopes, slopes_at_root
+from salyap.proof.instability import coupled_blocks
 from salyap.system import System
-from salyap.system.points import linearise
 from salyap.system.root import EPS
 
-MAX_EXACT_DIM = 16
+CLEAR_OF_ROUNDING = 4
+"""How many times its observed scatter an eigenvalue must be from the imaginary axis."""
+MAX_SHAKEN_OFTEN = 200
 
 
 class Stability(Enum):
+    """All but `MARGINAL` are judged in floats."""
+
     STABLE = auto()
     UNSTABLE = auto()
     MARGINAL = auto()
@@ -32,74 +37,52 @@ class Spectrum(NamedTuple):
     radius: float
     mode: np.ndarray
     """A real unit vector in that eigenvalue's invariant plane."""
+    matrix: np.ndarray
+    """Df(θ*)."""
 
 
 @remembered
 def spectrum(system: System) -> Spectrum:
-    A, d = system.jacobian, system.dim
-    if not _is_differentiable(system):
-        return Spectrum(Stability.NOT_DIFFERENTIABLE, np.nan, np.nan, np.eye(d)[0])
-    eigenvalues, vectors = np.linalg.eig(A)
+    slopes = slopes_at_root(system)
+    if slopes is None:
+        axis = np.eye(system.dim)[0]
+        return Spectrum(Stability.NOT_DIFFERENTIABLE, np.nan, np.nan, axis, system.jacobian)
+    eigenvalues, vectors = np.linalg.eig(slopes.matrix)
     lead = np.argmax(eigenvalues.real)
-    abscissa, radius = float(eigenvalues[lead].real), float(np.abs(eigenvalues).max())
     mode = max(vectors[:, lead].real, vectors[:, lead].imag, key=np.linalg.norm)
-    # How far rounding of the entries moves the eigenvalue, measured by doing it.
-    rng = np.random.default_rng(0)
-    shaken = [
-        np.linalg.eigvals(A * (1 + 16 * EPS * rng.normal(size=A.shape))).real.max()
-        for _ in range(4 if d <= 200 else 1)
-    ]
-    if abs(abscissa) > 4 * np.ptp([abscissa, *shaken]) + 8 * d * EPS * radius:
-        stability = Stability.STABLE if abscissa < 0 else Stability.UNSTABLE
-    elif d <= MAX_EXACT_DIM and not _is_hurwitz(characteristic(exact_jacobian(system))):
+    # Each block has its own rounding, so that a fast one does not drown a slow one.
+    blocks = [np.ix_(block, block) for block in coupled_blocks(slopes.matrix)]
+    parts = [Slopes(slopes.matrix[block], slopes.error[block]) for block in blocks]
+    whole = eigenvalues if len(parts) == 1 else None
+    abscissas, errors = np.transpose([_abscissa(part, whole) for part in parts])
+    if (abscissas > errors).any() or (abscissas < -errors).all():
+        stability = Stability.STABLE if abscissas.max() < 0 else Stability.UNSTABLE
+    elif (exact := exact_linear_part(system)) is not None and not is_hurwitz(exact[0]):
         stability = Stability.MARGINAL
     else:
         stability = Stability.UNRESOLVED
-    return Spectrum(stability, abscissa, radius, mode / np.linalg.norm(mode))
+    abscissa, radius = float(abscissas.max()), float(np.abs(eigenvalues).max())
+    return Spectrum(stability, abscissa, radius, mode / np.linalg.norm(mode), slopes.matrix)
 
 
-def _is_differentiable(system: System) -> bool:
-    """Whether f beside θ* follows `system.jacobian`, as it does not at a kink or a jump."""
-    if not np.isfinite(system.jacobian).all():
-        return False
-    if system.is_affine:
-        return True
-    space = space_of(system)
-    directions = np.random.default_rng(0).normal(size=(3, system.dim))
-    offsets = space.edges[0] * np.vstack([directions, -directions])
-
-    def departure(offsets: np.ndarray) -> float:
-        values, jacobians = linearise(system.field, system.centre + offsets)
-        # Across a jump the Jacobians agree, and only the values show it.
-        remainder = np.abs(values - offsets @ system.jacobian.T).max() / np.abs(offsets).max()
-        return max(np.abs(jacobians - system.jacobian).max(), remainder)
-
-    near, far = departure(offsets), departure(100 * offsets)
-    return bool(near <= 1e-3 * np.abs(system.jacobian).max() or near <= far / 3)
+def _abscissa(slopes: Slopes, eigenvalues: np.ndarray | None) -> tuple[float, float]:
+    """With its error: how far the entries' errors move it, measured by making them."""
+    matrix, error = slopes
+    if len(matrix) == 1:
+        return matrix.item(), CLEAR_OF_ROUNDING * error.item()
+    eigenvalues = np.linalg.eigvals(matrix) if eigenvalues is None else eigenvalues
+    rng, abscissa = np.random.default_rng(0), eigenvalues.real.max()
+    shaken = [
+        np.linalg.eigvals(matrix + error * rng.normal(size=matrix.shape)).real.max()
+        for _ in range(4 if len(matrix) <= MAX_SHAKEN_OFTEN else 1)
+    ]
+    own_rounding = 8 * len(matrix) * EPS * np.abs(eigenvalues).max()
+    return abscissa, CLEAR_OF_ROUNDING * np.ptp([abscissa, *shaken]) + own_rounding
 
 
-def exact_jacobian(system: System) -> np.ndarray:
-    """Df(θ*) in rational numbers: for affine f from its graph, unrounded by any product in it."""
-    rational = np.frompyfunc(gmpy2.mpq, 1, 1)
-    if not system.is_affine:
-        return rational(system.jacobian)
-    points = np.vstack([np.zeros(system.dim), np.eye(system.dim)])
-    values = rational(np.stack([precisely(system.field, point)[0] for point in points]))
-    return (values[1:] - values[0]).T
-
-
-def characteristic(matrix: np.ndarray) -> list[Any]:
-    """The coefficients of det(sI − matrix), highest power first, by Faddeev and LeVerrier."""
-    identity = np.eye(len(matrix), dtype=int).astype(object)
-    coefficients, product = [gmpy2.mpq(1)], 0 * identity
-    for k in range(1, len(matrix) + 1):
-        product = matrix @ (product + coefficients[-1] * identity)
-        coefficients.append(-np.trace(product) / k)
-    return coefficients
-
-
-def _is_hurwitz(coefficients: list[Any]) -> bool:
-    """Routh's test."""
+def is_hurwitz(matrix: fmpq_mat) -> bool:
+    """Routh's test: whether every eigenvalue has a negative real part."""
+    coefficients = matrix.charpoly().coeffs()[::-1]
     upper, lower = coefficients[0::2], coefficients[1::2]
     while lower:
         if lower[0] <= 0:
@@ -107,3 +90,13 @@ def _is_hurwitz(coefficients: list[Any]) -> bool:
         rest = zip(upper[1:], [*lower[1:], 0], strict=False)
         upper, lower = lower, [a - upper[0] / lower[0] * b for a, b in rest]
     return True
+
+
+def least_symmetric_coefficient(system: System) -> fmpq | None:
+    """The least coefficient of det(sI − A − Aᵀ), for affine f with a matrix A known exactly.
+
+    The roots are real. So by Descartes' rule of signs, all are negative if it is positive, and
+    none is positive if it is zero.
+    """
+    exact = exact_linear_part(system)
+    return None if exact is None else min((exact[0] + exact[0].transpose()).charpoly().coeffs())

@@ -29,7 +29,7 @@ def is_stiff(system: System) -> bool:
     linear = spectrum(system)
     if linear.stability is not Stability.STABLE or system.dim > MAX_STIFF_DIM:
         return False
-    return -np.linalg.eigvals(system.jacobian).real.min() > STIFF_RATIO * -linear.abscissa
+    return -np.linalg.eigvals(linear.matrix).real.min() > STIFF_RATIO * -linear.abscissa
 
 
 def trajectories(system: System, offsets: np.ndarray, flow: Flow | None = None) -> Paths:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from salyap.graph import indexing
 from salyap.graph.evaluate import interpret
 from salyap.graph.function import Function
 from salyap.graph.ir import Graph, Node
 from salyap.graph.kinds import REARRANGEMENTS
-from salyap.proof import indexing
+from salyap.proof.arrays import fixed_sources
 from salyap.proof.interval import Interval, joined
 from salyap.proof.limits import NoProof, checkpoint
 
@@ -44,7 +45,7 @@ def _rule(graph: Graph, width: int, node: Node, operands: list[Any]) -> list[Int
 
     if node.op in REARRANGEMENTS:
         pool = joined(np.vstack, [rows(i) for i in indexing.data_operands(node)])
-        return [pool[places] for places in indexing.sources(node, shapes, operands)]
+        return [pool[places] for places in fixed_sources(node, shapes, operands)]
     shape = (*graph.types[node.outputs[0]].shape, width)
     first, last = operands[0], operands[-1]
     if node.op in ("add", "add_any", "sub"):

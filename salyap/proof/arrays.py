@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from salyap.graph import indexing
 from salyap.graph.ir import Node, Type
-from salyap.proof import indexing
 from salyap.proof.algebra import maximum, minimum, power, times
 from salyap.proof.expression import ZERO, Expr, add, combine, number, subtract
 from salyap.proof.limits import NoProof, checkpoint
@@ -56,9 +56,26 @@ def stacked(rows: Sequence[Array], axis: int = 0) -> Array:
     return Array(formulas, np.stack([row.domains for row in rows], axis))
 
 
+def _require_fixed(node: Node, indices: Sequence[np.ndarray]) -> None:
+    if any(np.asarray(index).dtype == object for index in indices):
+        raise NoProof(f"the indices of {node.op} depend on θ")
+
+
+def fixed_sources(
+    node: Node, shapes: Sequence[tuple[int, ...]], operands: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """`indexing.sources`, for indices that are known and inside their array."""
+    moved = indexing.data_operands(node)
+    _require_fixed(node, [operand for i, operand in enumerate(operands) if i not in moved])
+    places = indexing.sources(node, shapes, operands)
+    if any((place < 0).any() for place in places):
+        raise NoProof("f indexes outside an array")
+    return places
+
+
 def rearranged(node: Node, operands: Sequence[Array]) -> list[Array]:
     entries = [operand.entries for operand in operands]
-    places = indexing.sources(node, [x.shape for x in entries], entries)
+    places = fixed_sources(node, [x.shape for x in entries], entries)
     data = [operands[i] for i in indexing.data_operands(node)]
     is_known = all(x.is_known for x in data)
     pool = np.concatenate([(x.entries if is_known else x.formulas).ravel() for x in data])
@@ -152,6 +169,7 @@ def _sorted(node: Node, result: Type, *operands: Array) -> Array:
 
 def _scattered(node: Node, result: Type, base: Array, indices: Array, updates: Array) -> Array:
     primitive = PRIMITIVES[node.op.removeprefix("scatter-")]
+    _require_fixed(node, [indices.entries])
     places = indexing.destinations(node, result.shape, indices.entries, updates.entries)
     values = (base.formulas if primitive.infinite else base.finite_formulas).ravel().copy()
     domains = base.domains.ravel().copy()

@@ -1,30 +1,19 @@
 """Enclose a simple root by Krawczyk's test."""
 
-from collections.abc import Sequence
 from typing import final
 
 import numpy as np
 
-from salyap.proof.calculus import gradients
-from salyap.proof.expression import Expr
 from salyap.proof.interval import EPS, Interval
-from salyap.proof.program import Program
+from salyap.proof.linearisation import Linearisation
 
 _INFLATIONS = 6
 
 
 @final
 class Roots:
-    def __init__(self, field: Sequence[Expr]) -> None:
-        self.dim = len(field)
-        self._program = Program([*field, *gradients(field, self.dim)])
-
-    def _linearised(self, boxes: Interval) -> tuple[Interval, Interval]:
-        """f and Df on `boxes`, which are rows."""
-        both = self._program.on_boxes(boxes.T).T
-        return both[:, : self.dim], both[:, self.dim :].map(
-            lambda e: e.reshape(-1, self.dim, self.dim)
-        )
+    def __init__(self, linearised: Linearisation) -> None:
+        self.dim, self._linearised = linearised.dim, linearised
 
     def newton(self, points: np.ndarray, steps: int) -> np.ndarray:
         """The rows of `points` after Newton steps, without those that did not settle."""

@@ -12,7 +12,7 @@ import numpy as np
 from salyap.batching.kernel import kernel
 from salyap.batching.tiles import map_tiles
 from salyap.graph.function import Function
-from salyap.graph.precise import precise_value, signed_value
+from salyap.graph.precise import exact_sign, precise_value, signed_value
 from salyap.graph.read import read
 from salyap.search.landing import tile_width
 
@@ -80,9 +80,16 @@ class Formula:
         return map_tiles(work, offsets, probes, width=2 * tile_width(self.function))
 
     def recheck(self, offset: np.ndarray, probe: np.ndarray) -> float:
+        value = signed_value if self.measure.signed else precise_value
+        return float(value(self._at_one_point, *self._arguments(offset, probe)))
+
+    def exact_sign(self, offset: np.ndarray, probe: np.ndarray) -> int | None:
+        """The sign of the measure, taking the centre as exact; None if it is not established."""
+        return exact_sign(self._at_one_point, *self._arguments(offset, probe))
+
+    def _arguments(self, offset: np.ndarray, probe: np.ndarray) -> tuple[np.ndarray, ...]:
         theta = self.centre + offset
-        arguments = self._at_one_point, theta, theta - self.centre, probe
-        return signed_value(*arguments) if self.measure.signed else float(precise_value(*arguments))
+        return theta, theta - self.centre, probe
 
     @functools.cached_property
     def _at_one_point(self) -> Function:

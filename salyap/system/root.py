@@ -1,16 +1,30 @@
-"""Find θ*, polish it to full precision, and tell a root from a point where f is merely small."""
+"""Find θ*, polish it to full precision, and tell a root from a point where f is merely small.
+
+Each coordinate and each equation is held to its own rounding, never to a norm of them all. Still
+nothing here is a proof: what is rigorous about a root comes from enclosing it.
+"""
 
 from collections.abc import Iterator
 
 import numpy as np
 
+from salyap.graph.balls import midpoints
 from salyap.graph.function import Function
-from salyap.graph.precise import is_exactly_zero, precise_value
+from salyap.graph.precise import Balls, precisely
 from salyap.system.newton import descend, newton, solve
 from salyap.system.points import linearise, norms
 
 EPS = float(np.finfo(np.float64).eps)
 POLISH_STEPS = 100
+SETTLED = 64 * EPS
+"""A step this small against its coordinate is rounding. A root of order m is m steps away."""
+DUST = 1e-22
+"""Against the largest coordinate, what solving for its step can leave in one that is zero."""
+ROUGHLY_SETTLED, ROUGH_DUST = 1e-9, 1e-13
+"""The same, and an absolute length, where part of f could be computed in float64 alone."""
+ROUGH_RESIDUAL = 1e-30
+"""A ball of 320 bits is far narrower than this, against its terms, and one of floats far wider."""
+CLEARLY_LARGER = 30
 
 
 def find_root(field: Function, guess: np.ndarray, affine: bool) -> np.ndarray | None:
@@ -38,9 +52,9 @@ def _candidates(field: Function, guess: np.ndarray, size: float) -> Iterator[np.
 def is_near_root(field: Function, points: np.ndarray, size: float) -> np.ndarray:
     """A quick float64 filter for points worth polishing."""
     values, jacobians = linearise(field, points)
-    slope = norms(jacobians.reshape(len(points), -1))
-    small = norms(values) <= 1e-9 * slope * (norms(points) + size)
-    return (small & (slope > 0)) | (~values.any(axis=1) & np.isnan(slope))
+    reach = np.abs(jacobians) @ (ROUGHLY_SETTLED * (np.abs(points) + size))[..., None]
+    small = (np.abs(values) <= reach[..., 0]).all(axis=1) & jacobians.any(axis=(1, 2))
+    return small | (~values.any(axis=1) & np.isnan(jacobians).any(axis=(1, 2)))
 
 
 @np.errstate(all="ignore")
@@ -48,57 +62,96 @@ def polish(field: Function, point: np.ndarray, size: float, reach: float) -> np.
     """The root near `point` to the last bit, or None if there is none within `reach`.
 
     The residual is computed precisely, so Newton's method is not stopped by rounding in f.
-    `size` is the problem's scale, against which a coordinate may be taken for zero.
+    `size` is the problem's scale, against which a coordinate is tried at zero.
     """
     if not np.isfinite(point).all():
         return None
-    start, previous = point, np.inf
-    if is_exactly_zero(field, point):
-        return point
+    start, previous, residual = point, np.inf, precisely(field, point)
     for _ in range(POLISH_STEPS):
+        if _is_zero(field, point, residual):
+            return point
         jacobian = linearise(field, point[None])[1][0]
-        residual = precise_value(field, point)
-        step = -_correction(jacobian, residual)
-        length = float(norms(step))
+        step = -_correction(jacobian, _best_values(residual))
         # A multiple root at zero is approached for ever and never reached.
-        tidy = np.where(np.abs(point) < 1e-4 * size, 0.0, point)
-        within_reach = not norms(tidy - point) > 16 * length
-        if within_reach and (tidy != point).any() and is_exactly_zero(field, tidy):
-            return tidy
-        if not length < previous or np.array_equal(point + step, point):
+        vanishing = (np.abs(point) < 1e-4 * size) & (np.abs(point) <= 16 * np.abs(step))
+        if (vanishing & (point != 0)).any():
+            tidy = np.where(vanishing, 0.0, point)
+            there = precisely(field, tidy)
+            if (np.abs(there.values) <= np.abs(residual.values)).all():
+                point, residual, previous = tidy, there, np.inf
+                continue
+        # The part of a step that rounding swallows must not hide the progress of the rest.
+        length = float(norms((point + step) - point))
+        if not 0 < length < previous:
             break
         point, previous = point + step, length
+        residual = precisely(field, point)
         if norms(point - start) > reach + 1e-3 * norms(start):
             return None
-    settled = length <= 1e-9 * norms(point) + 1e-14 * size
-    explained = norms(residual + jacobian @ step) <= 0.5 * norms(residual)
-    if is_exactly_zero(field, point) or (
-        settled and explained and _dips(field, point, jacobian, step)
-    ):
-        return point
-    return None
+    return point if _is_rounded_root(field, point, residual, jacobian, step) else None
+
+
+def _best_values(residual: Balls) -> np.ndarray:
+    """The midpoints, which are worth following even where a float64 step has widened the balls."""
+    nearest = midpoints(residual.entries)
+    is_noise = (nearest == 0) | (residual.radii < ROUGH_RESIDUAL)
+    return np.where(is_noise, residual.values, nearest)
+
+
+def _is_zero(field: Function, point: np.ndarray, residual: Balls) -> bool:
+    """Exactly; or as far as can be told, and not because f has faded away."""
+    if residual.encloses and residual.is_zero.all():
+        return True
+    if _best_values(residual).any():
+        return False
+    return field.calls_out or _dips(field, point, residual, np.zeros_like(point))
+
+
+def _is_rounded_root(
+    field: Function, point: np.ndarray, residual: Balls, jacobian: np.ndarray, step: np.ndarray
+) -> bool:
+    sizes = np.abs(point)
+    is_rough = not residual.encloses or bool(
+        (residual.radii > ROUGH_RESIDUAL * (np.abs(jacobian) @ (sizes + 1))).any()
+    )
+    rounding = ROUGHLY_SETTLED * sizes + ROUGH_DUST if is_rough else SETTLED * sizes
+    rounding = rounding + DUST * sizes.max()
+    explained = np.abs(residual.values) <= 2 * np.abs(jacobian) @ rounding
+    settled = np.abs(step) <= rounding
+    return bool((explained & settled).all()) and _dips(field, point, residual, rounding)
 
 
 def _correction(jacobian: np.ndarray, residual: np.ndarray) -> np.ndarray:
     """J⁻¹f, leaving out the directions in which J is singular to within rounding."""
     if not np.isfinite(jacobian).all() or not np.isfinite(residual).all():
         return np.full(len(residual), np.nan)
-    # Rows are scaled first: a slow equation is not a singular one.
-    rows = np.where(jacobian.any(axis=1), np.abs(jacobian).max(axis=1), 1.0)
-    scaled, target = jacobian / rows[:, None], residual / rows
+    scaled, rows, columns = equilibrated(jacobian)
+    target = residual / rows
     step = solve(scaled[None], target[None])[0]
     if norms(step) * EPS * len(step) > 0.01 * norms(target) and np.isfinite(target).all():
-        return np.linalg.lstsq(scaled, target)[0]
-    return step
+        step = np.linalg.lstsq(scaled, target)[0]
+    return step / columns
 
 
-def _dips(field: Function, point: np.ndarray, jacobian: np.ndarray, step: np.ndarray) -> bool:
-    """Whether f is far larger on both sides of `point`. It is not, where f only fades away."""
-    length = norms(step)
-    if length == 0:
-        return bool(np.linalg.matrix_rank(jacobian) == len(point))
-    aside = step / length * 1e3 * max(length, EPS * norms(point))
-    return all(
-        norms(_correction(jacobian, precise_value(field, point + side))) > 30 * length
-        for side in (aside, -aside)
-    )
+def equilibrated(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The matrix with its rows and then its columns divided by the two vectors that follow.
+
+    Neither a slow equation nor a change of units then makes it look singular.
+    """
+    rows = np.where(matrix.any(axis=1), np.abs(matrix).max(axis=1), 1.0)
+    scaled = matrix / rows[:, None]
+    columns = np.where(scaled.any(axis=0), np.abs(scaled).max(axis=0), 1.0)
+    return scaled / columns, rows, columns
+
+
+def _dips(field: Function, point: np.ndarray, residual: Balls, rounding: np.ndarray) -> bool:
+    """Whether each equation is far larger on both sides of `point`. One that fades away is not."""
+    floor = CLEARLY_LARGER * (np.abs(residual.values) + residual.radii)
+    dips, rng = residual.is_zero, np.random.default_rng(0)
+    for share in (1e-12, 1e-6, 1e-3):
+        aside = (1e3 * rounding + share * (np.abs(point) + 1)) * rng.normal(size=len(point))
+        sides = [np.abs(precisely(field, point + side).values) for side in (aside, -aside)]
+        dips = dips | (np.minimum(*sides) > floor)
+        if dips.all():
+            return True
+    return False

@@ -26,7 +26,7 @@ class Status(StrEnum):
 
 
 class _Points:
-    """A pytree of read-only arrays, in new containers at each reading: they are the user's types."""
+    """Read-only arrays in the user's own containers, which are made anew at each reading."""
 
     def __get__(self, witness: object, _: type) -> PyTree[np.ndarray]:
         if witness is None:
@@ -47,7 +47,7 @@ class Witness:
     """
 
     kind: str
-    points: _Points = _Points()  # noqa: RUF009
+    points: _Points = _Points()
     values: np.ndarray | None = None
 
     def __post_init__(self) -> None:

@@ -3,8 +3,10 @@
 import gmpy2
 import jax.numpy as jnp
 import numpy as np
+from flint import arb
 from proof.random_formulas import UNARY, draw_formula, in_jax
 
+from salyap.graph.balls import ball_arithmetic
 from salyap.graph.precise import precisely
 from salyap.hypotheses.proofs import PROVERS, prove
 from salyap.system import System
@@ -29,13 +31,25 @@ def draw_field(rng):
     return System(f, guess=np.zeros(dim))
 
 
+def _precise(system, point):
+    """f between vectors of MPFR numbers."""
+
+    def exactly(kind, mantissa, exponent):
+        return kind(int(mantissa)) * kind(2) ** int(exponent)
+
+    with ball_arithmetic():
+        balls = np.array([exactly(arb, *x.as_mantissa_exp()) for x in point])
+        values = precisely(system.field, balls).entries
+        return np.array([exactly(gmpy2.mpfr, *value.mid().man_exp()) for value in values])
+
+
 def _length(vector):
     return gmpy2.sqrt(vector @ vector)
 
 
 def _violations(system, verdicts, root, x, step):
     """The claims that fail at θ* + x, or between there and `step` away."""
-    behind, here, ahead = (precisely(system.field, root + x + k * step)[0] for k in (-1, 0, 1))
+    behind, here, ahead = (_precise(system, root + x + k * step) for k in (-1, 0, 1))
     for claim, verdict in verdicts.items():
         constants, evidence = verdict.constants, verdict.evidence
         P = evidence.get("P", np.eye(len(x)))
@@ -74,7 +88,7 @@ def check_field(seed, samples=40):
         lift = np.frompyfunc(gmpy2.mpfr, 1, 1)
         root = lift(boxes[0].mean(axis=0) if boxes else system.centre)
         for _ in range(4 if boxes and np.ptp(boxes[0], axis=0).any() else 0):
-            residual = precisely(system.field, root)[0].astype(float)
+            residual = _precise(system, root).astype(float)
             root = root - np.linalg.solve(system.jacobian, residual)
         if any((root < box[0]).any() or (root > box[1]).any() for box in boxes):
             wrong.add("root_enclosure")

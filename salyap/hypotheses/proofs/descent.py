@@ -13,12 +13,10 @@ from salyap.hypotheses.proofs.contraction import (
 from salyap.hypotheses.proofs.decay import global_decay
 from salyap.hypotheses.proofs.metrics import is_plausible, metrics
 from salyap.hypotheses.proofs.root import root_box, root_evidence, rooted_formulas
-from salyap.hypotheses.proofs.study import Study, attempt, first, glued_formulas, shared
-from salyap.proof.calculus import gradients
+from salyap.hypotheses.proofs.study import Study, attempt, first, linearisation, shared
 from salyap.proof.interval import Interval
 from salyap.proof.limits import NoProof
 from salyap.proof.linalg import distortion, is_identity, is_positive_definite
-from salyap.proof.program import Program
 from salyap.proof.rates import Rate
 from salyap.verdict.verdict import Verdict, proved
 
@@ -43,8 +41,7 @@ def _by_monotonicity(study: Study) -> Found:
     if _is_monotone(study):
         box = root_box(study)
         box = box + Interval(-1.0, 1.0) * (1e-12 + box.magnitude.max())
-        entries = Program(gradients(glued_formulas(study), study.dim)).on_box(box)
-        jacobian = entries.map(lambda end: end.reshape(study.dim, study.dim))
+        jacobian = linearisation(study)(box[None])[1][0]
         if is_positive_definite(-(jacobian + jacobian.T)):
             return "monotonicity", np.eye(study.dim)
     raise NoProof("f was not shown to be monotone")

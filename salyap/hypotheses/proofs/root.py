@@ -13,6 +13,7 @@ from salyap.hypotheses.proofs.study import (
     glued_formulas,
     is_affine,
     large_affine,
+    linearisation,
     moved,
     network,
     residual,
@@ -32,7 +33,11 @@ def _ball(study: Study, radius: Interval) -> Interval:
     return Interval(np.full(study.dim, -radius.hi), np.full(study.dim, radius.hi))
 
 
-def _exact(study: Study) -> Interval:
+def roots(study: Study) -> Roots:
+    return Roots(linearisation(study))
+
+
+def exact_root(study: Study) -> Interval:
     origin = {variable(i): ZERO for i in range(study.dim)}
     if attempt(large_affine, study) or any(
         v is not ZERO for v in substitute(formulas(study), origin)
@@ -58,7 +63,7 @@ def _by_contraction(study: Study) -> Interval:
 
 @shared
 def _by_krawczyk(study: Study) -> Interval:
-    box = Roots(glued_formulas(study)).enclose(np.zeros(study.dim))
+    box = roots(study).enclose(np.zeros(study.dim))
     if box is None or study.system.found_root is None:
         raise NoProof("θ* could not be enclosed, since it is neither a float nor a simple root")
     return box
@@ -73,7 +78,7 @@ def root_box(study: Study) -> Interval:
         routes = [_by_krawczyk, _by_contraction]
     else:
         routes = [_by_contraction, _by_krawczyk]
-    for route in (_exact, affine_root, *routes):
+    for route in (exact_root, affine_root, *routes):
         if (box := attempt(route, study)) is not None:
             return box
     if study.system.found_root is None:

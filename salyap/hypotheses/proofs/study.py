@@ -13,6 +13,7 @@ from salyap.proof.expression import ZERO, Expr, add, variable, within
 from salyap.proof.feedback import Loop, Network
 from salyap.proof.interval import Interval
 from salyap.proof.limits import NoProof, checkpoint, limits
+from salyap.proof.linearisation import Linearisation
 from salyap.proof.lowering import lower
 from salyap.proof.pieces import mended
 from salyap.proof.program import Program, everywhere
@@ -116,6 +117,11 @@ def formulas(study: Study) -> list[Expr]:
 def glued_formulas(study: Study) -> list[Expr]:
     """The same, marked where they are continuous across a switch."""
     return mended(formulas(study))
+
+
+@shared
+def linearisation(study: Study) -> Linearisation:
+    return Linearisation(glued_formulas(study))
 
 
 def holds_everywhere(study: Study, domain: Expr) -> bool:

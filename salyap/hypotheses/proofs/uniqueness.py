@@ -5,10 +5,15 @@ import numpy as np
 from salyap.hypotheses.proofs.contraction import contraction, sector_evidence
 from salyap.hypotheses.proofs.decay import global_decay
 from salyap.hypotheses.proofs.descent import descent
-from salyap.hypotheses.proofs.root import affine_root, root_box, root_evidence, rooted_formulas
-from salyap.hypotheses.proofs.study import Study, attempt, glued_formulas, shared
+from salyap.hypotheses.proofs.root import (
+    affine_root,
+    root_box,
+    root_evidence,
+    rooted_formulas,
+    roots,
+)
+from salyap.hypotheses.proofs.study import Study, attempt, shared
 from salyap.proof.branch import Cells
-from salyap.proof.krawczyk import Roots
 from salyap.proof.limits import NoProof
 from salyap.proof.rates import possible_roots
 from salyap.verdict.verdict import Verdict, Witness, proved, refuted
@@ -41,14 +46,14 @@ def _second_root(study: Study, cells: Cells) -> Verdict:
     points = (centres.directions * centres.radii).middle.T
     points = points[np.argsort(np.abs(points).max(axis=1), kind="stable")]
     points = points[np.unique(np.linspace(0, len(points) - 1, STARTS).astype(int))]
-    roots, own = Roots(glued_formulas(study)), root_box(study)
-    ends = roots.newton(points, NEWTON_STEPS)
+    own = root_box(study)
+    ends = roots(study).newton(points, NEWTON_STEPS)
     ends = ends[np.abs(ends).max(axis=1) > 1e3 * own.magnitude.max()]
     # Starts that reached the same root count once.
     sizes = np.abs(ends).max(axis=1)
     distinct = np.unique(np.round(np.log(sizes), 9), return_index=True)[1]
     for point in ends[distinct[:MAX_CANDIDATES]]:
-        box = roots.enclose(point)
+        box = roots(study).enclose(point)
         if box is not None and (box - own).excludes_zero.any():
             box = box + study.system.centre
             return refuted(

@@ -10,7 +10,6 @@ import numpy as np
 
 from salyap.graph.evaluate import apply
 from salyap.graph.ir import Node
-from salyap.proof.limits import NoProof
 
 _DATA_OPERANDS = {
     "gather": [0],
@@ -70,13 +69,15 @@ def data_operands(node: Node) -> list[int]:
 def sources(
     node: Node, shapes: Sequence[tuple[int, ...]], operands: Sequence[Any]
 ) -> list[np.ndarray]:
-    """For each output, the position of each entry among those of the data operands, end to end."""
+    """For each output, the position of each entry among those of the data operands, end to end.
+
+    An entry fetched from outside an array has position −1.
+    """
     numbered, start = list(operands), 0
     for i in data_operands(node):
         size = math.prod(shapes[i])
         numbered[i] = np.arange(start, start + size, dtype=np.float64).reshape(shapes[i])
         start += size
-    _require_fixed(node, numbered)
     if node.op in _IN_NUMPY:
         moved = _IN_NUMPY[node.op](*numbered, **node.params)
         outputs = moved if isinstance(moved, list) else [moved]
@@ -84,15 +85,11 @@ def sources(
         if node.op == "gather":
             node = replace(node, params={**node.params, "fill_value": -1.0})
         outputs = list(apply(node, numbered))
-    places = [np.asarray(output).astype(int) for output in outputs]
-    if any((place < 0).any() for place in places):
-        raise NoProof("f indexes outside an array")
-    return places
+    return [np.asarray(output).astype(int) for output in outputs]
 
 
 def destinations(node: Node, shape: tuple[int, ...], indices: Any, updates: Any) -> np.ndarray:
     """The flat position at which a scatter lands each update, or −1 if it is dropped."""
-    _require_fixed(node, [indices])
     params, modes = dict(node.params), jax.lax.GatherScatterMode
     if params["mode"] == modes.PROMISE_IN_BOUNDS:
         # Where the promise is broken, the scatter drops the update, but its transpose would clip.
@@ -112,11 +109,6 @@ def taps(node: Node, signal: tuple[int, ...], kernel: tuple[int, ...]) -> np.nda
     impulses = np.eye(math.prod(signal)).reshape(-1, *signal)
     responses = jax.vmap(lambda impulse: apply(node, [impulse, labels])[0].ravel())(impulses)
     return np.rint(responses).T.astype(int) - 1
-
-
-def _require_fixed(node: Node, operands: Sequence[Any]) -> None:
-    if any(np.asarray(operand).dtype == object for operand in operands):
-        raise NoProof(f"the indices of {node.op} depend on θ")
 
 
 def contraction(node: Node, left: tuple[int, ...], right: tuple[int, ...]) -> list[np.ndarray]:

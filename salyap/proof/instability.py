@@ -1,0 +1,55 @@
+"""Show that x' = A(t)·x has a solution that grows, whatever A(t) in an interval matrix is.
+
+Chetaev's argument (H. K. Khalil, "Nonlinear Systems", 3rd edition, Theorem 4.3): if P is symmetric
+and (A − s)ᵀP + P(A − s) is positive definite for every such A, then V = xᵀPx has V̇ ≥ 2sV. From a
+start with V > 0, therefore, ‖x‖ is at least a fixed multiple of ‖x(0)‖·exp(st).
+"""
+
+import warnings
+
+import numpy as np
+import scipy
+
+from salyap.proof.interval import Interval
+from salyap.proof.linalg import is_positive_definite
+
+# Where s is tried, between the rate to beat and the fastest mode's. The equation for P is singular
+# if two eigenvalues have the mean s, which these irregular fractions are unlikely to meet.
+_FRACTIONS = (0.53, 0.91, 0.17)
+
+
+def outgrows(matrix: Interval, rate: float) -> bool:
+    """Whether some solution grows like exp(st), with s > `rate`."""
+    return bool(matrix.is_bounded.all()) and any(
+        _block_outgrows(matrix[np.ix_(block, block)], rate)
+        for block in coupled_blocks(matrix.magnitude)
+    )
+
+
+def coupled_blocks(matrix: np.ndarray) -> list[np.ndarray]:
+    """The sets of coordinates that feed one another.
+
+    With those that feed a set held at zero, the set moves by its own block of the matrix alone.
+    """
+    count, labels = scipy.sparse.csgraph.connected_components(matrix != 0, connection="strong")
+    return [np.flatnonzero(labels == label) for label in range(count)]
+
+
+def _block_outgrows(matrix: Interval, rate: float) -> bool:
+    # Balancing is a change of units by powers of two, which changes no rate.
+    units = scipy.linalg.matrix_balance(matrix.middle, permute=False, separate=True)[1][0]
+    matrix, eye = matrix * (units / units[:, None]), np.eye(len(units))
+    fastest = np.linalg.eigvals(matrix.middle).real.max()
+    for shift in (rate + fraction * (fastest - rate) for fraction in _FRACTIONS):
+        if not shift > rate:
+            return False
+        shifted = matrix - shift * eye
+        with warnings.catch_warnings(action="ignore"):
+            P = scipy.linalg.solve_continuous_lyapunov(shifted.middle.T, eye)
+        P = P + P.T
+        if not np.isfinite(P).all():
+            continue
+        start, half = Interval(np.linalg.eigh(P)[1][:, -1:]), Interval(P) @ shifted
+        if (start.T @ (Interval(P) @ start)).lo.item() > 0 and is_positive_definite(half + half.T):
+            return True
+    return False
