@@ -24,6 +24,8 @@ ROUGHLY_SETTLED, ROUGH_DUST = 1e-9, 1e-13
 """The same, and an absolute length, where part of f could be computed in float64 alone."""
 ROUGH_RESIDUAL = 1e-30
 """A ball of 320 bits is far narrower than this, against its terms, and one of floats far wider."""
+UNDERFLOWING = 1e-200
+"""A step this short stands for one too short for float64, as where f(0) is exp(−1e9)."""
 CLEARLY_LARGER = 30
 
 
@@ -72,6 +74,7 @@ def polish(field: Function, point: np.ndarray, size: float, reach: float) -> np.
             return point
         jacobian = linearise(field, point[None])[1][0]
         step = -_correction(jacobian, _best_values(residual))
+        step[np.abs(step) < UNDERFLOWING] = 0
         # A multiple root at zero is approached for ever and never reached.
         vanishing = (np.abs(point) < 1e-4 * size) & (np.abs(point) <= 16 * np.abs(step))
         if (vanishing & (point != 0)).any():
@@ -115,7 +118,7 @@ def _is_rounded_root(
         (residual.radii > ROUGH_RESIDUAL * (np.abs(jacobian) @ (sizes + 1))).any()
     )
     rounding = ROUGHLY_SETTLED * sizes + ROUGH_DUST if is_rough else SETTLED * sizes
-    rounding = rounding + DUST * sizes.max()
+    rounding = rounding + DUST * sizes.max() + UNDERFLOWING
     explained = np.abs(residual.values) <= 2 * np.abs(jacobian) @ rounding
     settled = np.abs(step) <= rounding
     return bool((explained & settled).all()) and _dips(field, point, residual, rounding)
