@@ -9,6 +9,8 @@ import jax
 
 # XLA leaves AVX-512 unused by default, and the loops here run twice as fast with it.
 _FAST = {"xla_cpu_prefer_vector_width": 512}
+# One that is forgotten only takes the lock once more.
+REMEMBERED_SHAPES = 256
 
 
 class Kernel:
@@ -20,7 +22,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any], static: tuple[str, ...] = ()) -> None:
         self.function = function
         self._static = static
-        self._compiled: set[Any] = set()
+        self._compiled = functools.lru_cache(REMEMBERED_SHAPES)(lambda *_: threading.Event())
         self._lock = threading.Lock()
 
     @functools.cached_property
@@ -30,12 +32,12 @@ class Kernel:
     def __call__(self, *arrays: Any, **static: Any) -> Any:
         leaves, structure = jax.tree.flatten(arrays)
         shapes = tuple(getattr(leaf, "shape", ()) for leaf in leaves)
-        signature = hash((structure, shapes, *static.items()))
-        if signature in self._compiled:
+        compiled = self._compiled(structure, shapes, *static.items())
+        if compiled.is_set():
             return self.jitted(*arrays, **static)
         with self._lock:
             result = self.jitted(*arrays, **static)
-            self._compiled.add(signature)
+            compiled.set()
         return result
 
 

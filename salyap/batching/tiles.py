@@ -5,6 +5,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -17,6 +18,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 WIDE_TILE_BYTES = 2**30
+
+# JAX's settings that a `with` block makes for one thread, and that bear on what is computed.
+_SCOPED_SETTINGS = (
+    jax.enable_x64,
+    jax.default_matmul_precision,
+    jax.default_prng_impl,
+    jax.threefry_partitionable,
+    jax.numpy_dtype_promotion,
+    jax.numpy_rank_promotion,
+    jax.debug_nans,
+    jax.debug_infs,
+)
 
 
 @dataclass(frozen=True)
@@ -62,10 +75,14 @@ def in_parallel(work: Callable[[T], R], items: Iterable[T], hardware: Hardware) 
     """`work(item)` for each item, in order, each on one of the devices.
 
     Few items are in flight at once, so memory stays flat and Ctrl-C soon takes effect.
+    The threads work under the caller's JAX settings.
     """
+    settings = [(setting, setting.value) for setting in _SCOPED_SETTINGS]
 
     def on_device(item: T, device: Any) -> R:
-        with jax.default_device(device):
+        with jax.default_device(device), ExitStack() as scopes:
+            for setting, value in settings:
+                scopes.enter_context(setting(value))
             return work(item)
 
     placed = zip(items, itertools.cycle(hardware.devices))

@@ -61,11 +61,14 @@ class Function:
     def gradient(self, scalar: Callable[..., Any], **options: Any) -> Callable[..., Any]:
         """`jax.grad` of a scalar built on this function, in forward mode where that is safer.
 
-        Reverse mode cannot pass a while loop, and lets NaN out of the unused side of a `where`.
+        Reverse mode cannot pass a while loop or a solver, and lets NaN out of the unused side of
+        a `where`.
         """
         ops = {node.op for _, node in self.graph.walk()}
         size = math.prod(self.graph.types[self.argument_slots[0]].shape)
-        forward = "while" in ops or ("select_n" in ops and size <= MAX_FORWARD_SIZE)
+        forward = bool(ops & {"while", "solver"}) or (
+            "select_n" in ops and size <= MAX_FORWARD_SIZE
+        )
         return (jax.jacfwd if forward else jax.grad)(scalar, **options)
 
 
@@ -80,7 +83,7 @@ def _cost(graph: Graph) -> int:
 
 def freeze(function: Callable[..., Any], *examples: Any) -> Function:
     """Capture `function`, which takes arrays like `examples`, with copies of all that it reads."""
-    graph, constants, _ = read(function, *examples)
+    graph, constants, _ = read(function, *examples, differentiable=True)
     return fold(graph, constants)
 
 
@@ -103,11 +106,7 @@ def fold(graph: Graph, known: Sequence[Any]) -> Function:
     ]
     values = evaluate(graph.between(graph.inputs[: len(known)], fixed), known)
     constants = tuple(
-        value if _is_key(value) else np.array(value, graph.types[slot].dtype)
+        value if graph.types[slot].is_key else np.array(value, graph.types[slot].dtype)
         for slot, value in zip(fixed, values, strict=True)
     )
     return Function(graph.between([*fixed, *arguments], graph.outputs), constants)
-
-
-def _is_key(value: Any) -> bool:
-    return jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key)

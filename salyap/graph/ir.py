@@ -4,14 +4,14 @@ import hashlib
 import pickle
 import pkgutil
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend.core import ClosedJaxpr, Jaxpr, Primitive, primitives
+from jax.extend.core import ClosedJaxpr, Jaxpr, Literal, Primitive, primitives
 
 
 class Type(NamedTuple):
@@ -21,6 +21,14 @@ class Type(NamedTuple):
     @property
     def is_float(self) -> bool:
         return jax.dtypes.issubdtype(self.dtype, np.floating)
+
+    @property
+    def is_inexact(self) -> bool:
+        return jax.dtypes.issubdtype(self.dtype, np.inexact)
+
+    @property
+    def is_key(self) -> bool:
+        return jax.dtypes.issubdtype(self.dtype, jax.dtypes.prng_key)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +43,17 @@ class Node:
     outputs: tuple[int, ...]
     params: Mapping[str, Any]
     primitive: Primitive | None = None
+    partitionable: bool | None = None
+    """For a random operation, the `jax_threefry_partitionable` that it was traced under."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         # JAX looks up a primitive's rules by identity, so a copy of one is useless.
         home = None if self.primitive is None else _home(self.primitive)
-        return _restore_node, (self.op, self.inputs, self.outputs, self.params, home)
+        return _restore_node, (home, {**vars(self), "primitive": None})
 
 
-def _restore_node(op: str, inputs: Any, outputs: Any, params: Any, home: str | None) -> Node:
-    return Node(op, inputs, outputs, params, None if home is None else pkgutil.resolve_name(home))
+def _restore_node(home: str | None, parts: dict[str, Any]) -> Node:
+    return replace(Node(**parts), primitive=None if home is None else pkgutil.resolve_name(home))
 
 
 @cache
@@ -79,11 +89,28 @@ class Graph:
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
+    @cached_property
+    def _identity(self) -> tuple[int, Hashable]:
+        signature = self.signature(_itself)
+        return hash(signature), signature
+
+    def signature(self, opaque: Callable[[Any], Hashable]) -> Hashable:
+        """All of the graph, with `opaque(x)` for each parameter x that is not plain data."""
+        nodes = tuple(
+            (n.op, n.primitive, n.inputs, n.outputs, n.partitionable, signature(n.params, opaque))
+            for n in self.nodes
+        )
+        return nodes, self.inputs, self.outputs, signature(self.literals, opaque), self.types
+
     def __hash__(self) -> int:
-        return hash(self.fingerprint)
+        return self._identity[0]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Graph) and self.fingerprint == other.fingerprint
+        return self is other or (isinstance(other, Graph) and self._identity == other._identity)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Hashes and addresses mean nothing in another process.
+        return Graph, tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         return f"Graph({len(self.nodes)} nodes)"
@@ -119,6 +146,60 @@ class Graph:
             outputs=tuple(outputs),
             literals=literals,
         )
+
+
+def signature(value: Any, opaque: Callable[[Any], Hashable]) -> Hashable:
+    """A hashable that is equal for two values only if they are, to the last bit."""
+    if value is None or isinstance(value, int | str | np.dtype):
+        return type(value), value
+    if isinstance(value, tuple | list):
+        return type(value), *(signature(item, opaque) for item in value)
+    if isinstance(value, Graph):
+        return value.signature(opaque)
+    if isinstance(value, Mapping):
+        return tuple((key, signature(value[key], opaque)) for key in sorted(value))
+    if isinstance(value, jax.Array) and not isinstance(value, jax.core.Tracer):
+        is_key = Type(value.shape, value.dtype).is_key
+        return value.dtype, signature(
+            np.asarray(jax.random.key_data(value) if is_key else value), opaque
+        )
+    if isinstance(value, np.ndarray | np.generic | float | complex):
+        array = np.asarray(value)
+        return array.dtype, array.shape, array.tobytes()
+    if isinstance(value, ClosedJaxpr | Jaxpr):
+        return signature(_listing(value), opaque)
+    return opaque(value)
+
+
+def _listing(closed: ClosedJaxpr | Jaxpr) -> list[Any]:
+    """A jaxpr that is a parameter, with numbers for its variables."""
+    jaxpr: Any = getattr(closed, "jaxpr", closed)
+    numbers: dict[Any, int] = {}
+
+    def atoms(some: Iterable[Any]) -> list[Any]:
+        return [
+            (a.aval, [a.val] if isinstance(a, Literal) else numbers.setdefault(a, len(numbers)))
+            for a in some
+        ]
+
+    return [
+        getattr(closed, "consts", ()),
+        atoms([*jaxpr.constvars, *jaxpr.invars]),
+        [(e.primitive, atoms(e.invars), e.params, atoms(e.outvars)) for e in jaxpr.eqns],
+        atoms(jaxpr.outvars),
+    ]
+
+
+def _itself(value: Any) -> Hashable:
+    """By its own ==, as JAX compares parameters, or failing that by its address.
+
+    The graph holds the value, so the address is not used again while the graph lasts.
+    """
+    try:
+        hash(value)
+    except TypeError:
+        return type(value), id(value)
+    return type(value), value
 
 
 def _describe(value: Any) -> Any:

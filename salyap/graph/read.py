@@ -1,96 +1,69 @@
-"""Trace a function to a flat graph of what it computes.
+"""Trace a function to a flat graph of what it computes, or refuse it.
 
 Calls are inlined. Custom derivative rules and `stop_gradient` are dropped, so that autodiff of
-the graph describes the function itself.
+the graph describes the function itself; only a solver keeps its rule. Where a run-time check
+fails, or a callback raises, the function's value is NaN.
 """
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax import lax
 from jax.extend.core import JaxprEqn, Literal
 
-from salyap.graph.ir import Graph, Node, Type
+from salyap.graph import jaxprs
+from salyap.graph.builder import FLAG, Body, Builder
+from salyap.graph.callbacks import HostCall
+from salyap.graph.ir import Graph, Type
+from salyap.graph.jaxprs import AnyJaxpr, Flat
+from salyap.inputs import InputError
 
 MAX_UNROLLED_NODES = 1000
-
-_CALLS = {
-    "jit": "jaxpr",
-    "remat2": "jaxpr",
-    "checkpoint": "jaxpr",
-    "closed_call": "call_jaxpr",
-    "eval_jaxpr": "call_jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-}
-_IDENTITIES = {
-    "stop_gradient",
-    "copy",
-    "device_put",
-    "name",
-    "optimization_barrier",
-    "sharding_constraint",
-    "stage",
-}
-_SCATTERS = {"scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"}
+# The search climbs the gradient of a second derivative.
+MAX_ORDER = 3
 
 
-def read(function: Callable[..., Any], *examples: Any) -> tuple[Graph, list[Any], Any]:
+class Unreadable(InputError):
+    """A function that no graph stands for. The message follows the function's name."""
+
+
+def read(
+    function: Callable[..., Any], *examples: Any, differentiable: bool = False
+) -> tuple[Graph, list[Any], Any]:
     """The graph of `function`, the arrays that it closes over, and the shapes of its result.
 
-    The graph's inputs are those arrays, then the leaves of `examples`.
+    The graph's inputs are those arrays, then the leaves of `examples`. Solvers keep their
+    derivatives only if it is to be `differentiable`.
     """
     # JAX caches traces by function, and would miss a global that has changed since.
     jaxpr, result = jax.make_jaxpr(lambda *args: function(*args), return_shape=True)(*examples)
-    reader = _Reader()
-    inputs = [reader.slot(var.aval) for var in jaxpr.jaxpr.invars]
+    reader = _Reader(MAX_ORDER if differentiable else None)
+    inputs = [reader.slot(var.aval, perturbed=True) for var in jaxpr.jaxpr.invars]
     outputs = reader.inline(jaxpr, inputs)
-    return reader.finish(inputs, outputs), list(reader.constants.values()), result
+    failure = reader.failure(outputs)
+    if failure is not None and not any(reader.types[slot].is_inexact for slot in outputs):
+        raise Unreadable("has a check or a callback, but returns no real number to mark a failure")
+    graph = reader.finish(inputs, [reader.marked(slot, failure) for slot in outputs])
+    return graph, list(reader.constants.values()), result
 
 
-class _Reader:
-    def __init__(self) -> None:
-        self.nodes: list[Node] = []
-        self.types: list[Type] = []
-        self.literals: dict[int, np.ndarray] = {}
-        self.constants: dict[int, Any] = {}
+class _Reader(Builder):
+    def __init__(self, order: int | None) -> None:
+        super().__init__()
+        self.order = order
+        """How many derivatives a solver must have here; None where nothing is differentiated."""
 
-    def finish(self, inputs: Sequence[int], outputs: Sequence[int]) -> Graph:
-        whole = Graph(tuple(self.nodes), (), (), self.literals, tuple(self.types))
-        return whole.between([*self.constants, *inputs], outputs)
+    def call(self, function: Flat, inputs: Sequence[int]) -> list[int]:
+        return self.inline(jaxprs.trace_flat(function, [self.types[s] for s in inputs]), inputs)
 
-    def slot(self, like: Any) -> int:
-        self.types.append(Type(tuple(like.shape), like.dtype))
-        return len(self.types) - 1
-
-    def literal(self, value: Any, like: Any) -> int:
-        slot = self.slot(like)
-        self.literals[slot] = np.array(value, like.dtype)
-        return slot
-
-    def constant(self, value: Any, like: Any) -> int:
-        slot = self.slot(like)
-        self.constants[slot] = value
-        return slot
-
-    def emit(
-        self, op: str, inputs: Sequence[int], likes: Sequence[Any], params: Any, primitive: Any
-    ) -> list[int]:
-        outputs = [self.slot(like) for like in likes]
-        self.nodes.append(Node(op, tuple(inputs), tuple(outputs), params, primitive))
-        return outputs
-
-    def call(self, function: Callable[..., Any], inputs: Sequence[int]) -> list[int]:
-        examples = [jax.ShapeDtypeStruct(*self.types[slot]) for slot in inputs]
-        return self.inline(jax.make_jaxpr(function)(*examples), inputs)
-
-    def inline(self, closed: Any, inputs: Sequence[int]) -> list[int]:
-        jaxpr = getattr(closed, "jaxpr", closed)
+    def inline(self, closed: AnyJaxpr, inputs: Sequence[int]) -> list[int]:
+        jaxpr, constants = jaxprs.parts(closed)
         slots = dict(zip(jaxpr.invars, inputs, strict=True))
-        for var, value in zip(jaxpr.constvars, getattr(closed, "consts", ()), strict=True):
+        for var, value in zip(jaxpr.constvars, constants, strict=True):
             slots[var] = self.constant(value, var.aval)
 
         def slot_of(atom: Any) -> int:
@@ -102,92 +75,278 @@ class _Reader:
         return [slot_of(atom) for atom in jaxpr.outvars]
 
     def equation(self, eqn: JaxprEqn, inputs: list[int]) -> list[int]:
-        op, params = eqn.primitive.name, dict(eqn.params)
-        likes: list[Any] = [var.aval for var in eqn.outvars]
-        if op in _IDENTITIES:
+        op = eqn.primitive.name
+        differentiated = self.order is not None and not self.perturbed.isdisjoint(inputs)
+        if op in jaxprs.IDENTITIES and not (differentiated and jaxprs.steers_a_solver(eqn)):
             return inputs
-        if op == "convert_element_type" and self.types[inputs[0]].dtype == likes[0].dtype:
+        if op == "convert_element_type" and self.types[inputs[0]].dtype == _likes(eqn)[0].dtype:
             return inputs
-        if op == "custom_jvp_call" and _is_from_jax(params["call_jaxpr"], "_ndtr"):
+        if jaxprs.is_jax_function(eqn, "_ndtr"):
             # Newer JAX evaluates the normal distribution function by fits and bit masks.
-            return self.call(lambda x: jax.lax.erfc(-x * 0.5**0.5) / 2, inputs)
-        if op == "custom_jvp_call" and _is_from_jax(params["call_jaxpr"], "logaddexp"):
+            return self.call(lambda x: [lax.erfc(-x * 0.5**0.5) / 2], inputs)
+        if jaxprs.is_jax_function(eqn, "logaddexp"):
             # Its formula has a kink at a tie that the function has not.
-            return self.emit("logaddexp", inputs, likes, {}, None)
-        if op in _CALLS:
-            return self.inline(params[_CALLS[op]], inputs)
-        if op == "custom_linear_solve":
-            lengths = params["const_lengths"]
-            first = lengths.matvec + lengths.vecmat
-            operands = inputs[first : first + lengths.solve] + inputs[sum(lengths) :]
-            return self.inline(params["jaxprs"].solve, operands)
-        if op == "cond":
-            return self.branches(params["branches"], inputs[0], inputs[1:])
-        if op == "scan":
-            return self.scan(params, inputs, likes)
-        if op == "while":
-            return self.while_loop(params, inputs, likes)
-        if op in _SCATTERS:
-            del params["update_jaxpr"], params["update_consts"]
-            return self.emit(op, inputs, likes, params, None)
-        if op in ("dot_general", "conv_general_dilated"):
-            params["precision"] = (jax.lax.Precision.HIGHEST,) * 2
-        return self.emit(op, inputs, likes, params, eqn.primitive)
+            return self.emit("logaddexp", inputs, _likes(eqn), {})
+        if definition := jaxprs.definition(eqn):
+            body, positions = definition
 
-    def branches(self, branches: Sequence[Any], index: int, operands: list[int]) -> list[int]:
+            def compute(slots: list[int]) -> list[int]:
+                return self.inline(body, [slots[i] for i in positions])
+
+            if differentiated and _is_real(eqn) and jaxprs.is_solver(eqn, body):
+                return self.solver(eqn, inputs, compute, has_rule=True)
+            return compute(inputs)
+        if op in ("scan", "while"):
+            loop = functools.partial(self.scan if op == "scan" else self.while_loop, eqn)
+            if differentiated and self.order != MAX_ORDER and jaxprs.iterates(eqn):
+                # A rule that runs the bare loop is right, but autodiff of that rule is not.
+                return self.solver(eqn, inputs, loop, has_rule=False)
+            return loop(inputs)
+        if op == "cond":
+            return self.branches(eqn.params["branches"], inputs[0], inputs[1:])
+        if op == "pure_callback":
+            return self.callback(eqn, inputs)
+        return self.operation(eqn, inputs)
+
+    def operation(self, eqn: JaxprEqn, inputs: list[int]) -> list[int]:
+        op, params = eqn.primitive.name, dict(eqn.params)
+        if op in jaxprs.SCATTERS:
+            del params["update_jaxpr"], params["update_consts"]
+            return self.emit(op, inputs, _likes(eqn), params)
+        if reason := jaxprs.refusal(eqn):
+            raise Unreadable(reason)
+        if jaxprs.is_scatter_apply(eqn):
+            op = "scatter-apply"
+        if op in ("dot_general", "conv_general_dilated"):
+            params["precision"] = (lax.Precision.HIGHEST,) * 2
+        layout = jaxprs.threefry_layout(eqn)
+        return self.emit(op, inputs, _likes(eqn), params, eqn.primitive, layout)
+
+    def marked(self, slot: int, failure: int | None) -> int:
+        """The value, or NaN where a check has failed. A product, so that its slope is NaN too."""
+        if failure is None or not self.types[slot].is_inexact:
+            return slot
+        return self.call(lambda x, bad: [x * jnp.where(bad, jnp.nan, 1)], [slot, failure])[0]
+
+    def branches(self, branches: Sequence[AnyJaxpr], index: int, operands: list[int]) -> list[int]:
         """Run every branch and select, as `vmap` would."""
-        results = []
+        wanted, results, failures = self.wanted([index]), [], []
         for number, branch in enumerate(branches):
+            chosen = self.logic(lax.eq_p, index, self.literal(number, self.types[index]))
+            if jaxprs.raises(branch):
+                failures.append(self.both(wanted, chosen))
+                continue
             guarded = [
-                self.emit("guard", [slot, index], [self.types[slot]], {"branch": number}, None)[0]
+                self.guard(slot, index, number) if self.types[slot].is_inexact else slot
                 for slot in operands
             ]
-            results.append(self.inline(branch, guarded))
-        return [
-            self.call(jax.lax.select_n, [index, *cases])[0] for cases in zip(*results, strict=True)
-        ]
+            with self.only_if(self.both(wanted, chosen)):
+                results.append(self.inline(branch, guarded))
+        if failures:
+            # A check passes its operands on. They need new slots, for others may use the old.
+            outputs = [self.guard(slot, index, 0) for slot in results[0]]
+            self.void_if(failures, outputs)
+            return outputs
+        return [self.call(lax.select_n, [index, *cases])[0] for cases in zip(*results, strict=True)]
 
-    def body(self, closed: Any) -> tuple[Graph, list[int]]:
-        """A loop's body as its own graph, and the slots here of the constants that it takes."""
-        inner = _Reader()
-        inputs = [inner.slot(var.aval) for var in closed.jaxpr.invars]
-        graph = inner.finish(inputs, inner.inline(closed, inputs))
-        return graph, [self.constant(v, inner.types[s]) for s, v in inner.constants.items()]
+    def guard(self, slot: int, index: int, branch: int) -> int:
+        return self.emit("guard", [slot, index], [self.types[slot]], {"branch": branch})[0]
 
-    def scan(self, params: dict[str, Any], inputs: list[int], likes: list[Any]) -> list[int]:
-        closed, length, reverse = params["jaxpr"], params["length"], params["reverse"]
-        # How the operands divide is read from their ranks: the parameters differ between versions.
-        carried = sum(a.ndim == b.ndim for a, b in zip(likes, closed.out_avals, strict=True))
-        sliced = sum(
-            len(self.types[slot].shape) > aval.ndim
-            for slot, aval in zip(inputs, closed.in_avals, strict=True)
-        )
-        fixed = len(inputs) - carried - sliced
-        body, constants = self.body(closed)
-        if not 0 < length * (len(body.nodes) + sliced) <= MAX_UNROLLED_NODES:
-            layout = {"body": body, "length": length, "reverse": reverse, "carried": carried}
-            layout["fixed"] = fixed + len(constants)
-            return self.emit("scan", [*constants, *inputs], likes, layout, None)
+    def callback(self, eqn: JaxprEqn, inputs: list[int]) -> list[int]:
+        function, wanted = jaxprs.callback_of(eqn), self.wanted(inputs)
+        if isinstance(function, HostCall):
+            # It comes from a graph, and its failures are marked already.
+            if wanted is not None:
+                inputs = [*self.call(lambda a, b: [a & b], [inputs[0], wanted]), *inputs[1:]]
+            return self.operation(eqn, inputs)
+        results = tuple(Type(like.shape, like.dtype) for like in _likes(eqn))
+        host = HostCall(function, eqn.params["callback"], results, eqn.params["vmap_method"])
+        flag = self.literal(True, FLAG) if wanted is None else wanted
+        with self.only_if(None):
+            failed, *outputs = self.call(host.stage, [flag, *inputs])
+        self.void_if([failed], outputs)
+        return outputs
+
+    def scan(self, eqn: JaxprEqn, inputs: list[int]) -> list[int]:
+        closed, length, reverse = (eqn.params[name] for name in ("jaxpr", "length", "reverse"))
+        fixed, carried = jaxprs.scan_layout(eqn)
+        sliced, wanted = inputs[fixed + carried :], self.wanted(inputs)
+
+        def turn() -> tuple[list[int], list[int]]:
+            own = self.stand_ins(jaxprs.parts(closed)[0].invars[fixed:], inputs)
+            with self.only_if(wanted):
+                return own, self.with_failure(lambda: self.inline(closed, inputs[:fixed] + own))
+
+        body = self.enclose(turn)
+        solves = any(node.op == "solver" for node in body.nodes)
+        if solves or not 0 < length * (len(body.nodes) + len(sliced)) <= MAX_UNROLLED_NODES:
+            outside, (graph,) = self.graphs(body)
+            layout = {"length": length, "reverse": reverse, "carried": carried}
+            layout |= {"body": graph, "fixed": len(outside)}
+            likes = _likes(eqn, body, Type((length,), FLAG.dtype))
+            outputs = self.emit("scan", outside + inputs[fixed:], likes, layout)
+            count = len(eqn.outvars)
+            return self.checked(
+                outputs[:count], [self.call(_any, [flags])[0] for flags in outputs[count:]]
+            )
         carry, rows = inputs[fixed : fixed + carried], {}
         for i in reversed(range(length)) if reverse else range(length):
-            items = self.call(_rows_at(i), inputs[fixed + carried :])
-            outputs = self.inline(closed, [*inputs[:fixed], *carry, *items])
+            outputs = self.inline(
+                closed, [*inputs[:fixed], *carry, *self.call(_rows_at(i), sliced)]
+            )
             carry, rows[i] = outputs[:carried], outputs[carried:]
         columns = zip(*(rows[i] for i in range(length)), strict=True)
-        return carry + [self.call(lambda *xs: jnp.stack(xs), column)[0] for column in columns]
+        return carry + [self.call(lambda *xs: [jnp.stack(xs)], column)[0] for column in columns]
 
-    def while_loop(self, params: dict[str, Any], inputs: list[int], likes: list[Any]) -> list[int]:
-        test, test_constants = self.body(params["cond_jaxpr"])
-        body, body_constants = self.body(params["body_jaxpr"])
-        split = params["cond_nconsts"]
-        operands = [*test_constants, *inputs[:split], *body_constants, *inputs[split:]]
-        return self.emit("while", operands, likes, {"test": test, "body": body}, None)
+    def while_loop(self, eqn: JaxprEqn, inputs: list[int]) -> list[int]:
+        split, count = eqn.params["cond_nconsts"], len(eqn.outvars)
+        start = len(inputs) - count
+        wanted, first = self.wanted(inputs), len(self.types)
+
+        def test(carry: list[int]) -> int:
+            with self.only_if(wanted):
+                return self.inline(eqn.params["cond_jaxpr"], inputs[:split] + carry)[0]
+
+        def goes_on(carry: list[int]) -> int:
+            again = test(carry)
+            if self.types[again].shape:
+                # The user's `vmap` has made one loop of many, which runs until all have ended.
+                (again,) = self.call(_any, [again])
+            failure = self.failure([again], since=first)
+            sound = None if failure is None else self.logic(lax.not_p, failure)
+            return self.both(wanted, self.both(sound, again))
+
+        def turn() -> tuple[list[int], list[int]]:
+            carry = self.stand_ins(eqn.outvars, inputs)
+
+            def advance() -> list[int]:
+                moved = self.inline(eqn.params["body_jaxpr"], inputs[split:start] + carry)
+                if not jaxprs.parts(eqn.params["cond_jaxpr"])[0].outvars[0].aval.shape:  # type: ignore[attr-defined]
+                    return moved
+                again = test(carry)
+                return [self.call(_moved, [again, *p])[0] for p in zip(moved, carry, strict=True)]
+
+            # Under `vmap`, the body also runs for the points whose loop has ended.
+            with self.only_if(goes_on(carry)):
+                outputs = self.with_failure(advance)
+            return carry + [self.slot(FLAG) for _ in outputs[count:]], outputs
+
+        body = self.enclose(turn)
+        flags = [self.literal(False, FLAG) for _ in body.outputs[count:]]
+
+        def decide() -> tuple[list[int], list[int]]:
+            carry, failed = self.stand_ins(eqn.outvars, inputs), [self.slot(FLAG) for _ in flags]
+            sound = self.logic(lax.not_p, *failed) if failed else None
+            return carry + failed, [self.both(sound, goes_on(carry))]
+
+        for_test, (test_graph,) = self.graphs(self.enclose(decide))
+        for_body, (body_graph,) = self.graphs(body)
+        operands = [*for_test, *for_body, *inputs[start:], *flags]
+        params = {"test": test_graph, "body": body_graph}
+        outputs = self.emit("while", operands, _likes(eqn, body, FLAG), params)
+        # A check in the test ends the loop, and fails again on its result.
+        in_test = self.failure([test(outputs[:count])], since=first)
+        return self.checked(outputs[:count], outputs[count:] + [in_test] * (in_test is not None))
+
+    def solver(
+        self,
+        eqn: JaxprEqn,
+        inputs: list[int],
+        compute: Callable[[list[int]], list[int]],
+        has_rule: bool,
+    ) -> list[int]:
+        """One node for `compute`, with the equation's own derivative, or with none."""
+        wanted, count = self.wanted(inputs), len(eqn.outvars)
+        stated = range(jaxprs.closed_over(eqn) if has_rule else 0, len(inputs))
+        moving = [i for i in stated if inputs[i] in self.perturbed]
+
+        def operands() -> list[int]:
+            return [self.slot(self.types[slot], i in moving) for i, slot in enumerate(inputs)]
+
+        def values() -> tuple[list[int], list[int]]:
+            own = operands()
+            with self.only_if(wanted), self.at_order(None):
+                return own, self.with_failure(lambda: compute(own))
+
+        def slopes() -> tuple[list[int], list[int]]:
+            assert self.order
+            own = operands() + [self.slot(self.types[inputs[i]], True) for i in moving]
+            with self.only_if(wanted), self.at_order(self.order - 1):
+                first = len(self.types)
+                tangents = self.call(functools.partial(_tangents, eqn, moving), own)
+                return own, [self.marked(t, self.failure([t], since=first)) for t in tangents]
+
+        bodies = [self.enclose(values)]
+        if has_rule and self.order:
+            # Whatever stops the rule, the value is still good, and only a derivative is refused.
+            with suppress(Exception):
+                bodies.append(self.enclose(slopes))
+        outside, (body, *rule) = self.graphs(*bodies)
+        params = {"body": body, "slopes": rule[0] if rule else None}
+        params["moving"] = tuple(len(outside) + i for i in moving)
+        outputs = self.emit("solver", outside + inputs, _likes(eqn, bodies[0], FLAG), params)
+        return self.checked(outputs[:count], outputs[count:])
+
+    @contextmanager
+    def at_order(self, order: int | None) -> Iterator[None]:
+        outer, self.order = self.order, order
+        try:
+            yield
+        finally:
+            self.order = outer
+
+    def stand_ins(self, atoms: Sequence[Any], operands: list[int]) -> list[int]:
+        """Slots for what a loop's body is given at each turn."""
+        perturbed = not self.perturbed.isdisjoint(operands)
+        return [self.slot(atom.aval, perturbed) for atom in atoms]
+
+    def with_failure(self, compute: Callable[[], list[int]]) -> list[int]:
+        """The outputs of a body, then a flag that one of its checks has failed, if it has any."""
+        first, outputs = len(self.types), compute()
+        failure = self.failure(outputs, since=first)
+        return outputs if failure is None else [*outputs, failure]
+
+    def checked(self, outputs: list[int], failures: list[int]) -> list[int]:
+        self.void_if(failures, outputs)
+        return outputs
 
 
-def _rows_at(index: int) -> Callable[..., list[jax.Array]]:
-    return lambda *arrays: [jax.lax.index_in_dim(a, index, keepdims=False) for a in arrays]
+def _likes(eqn: JaxprEqn, body: Body | None = None, flag: Type = FLAG) -> list[Any]:
+    """The types of the equation's results, then of the flag that its body may add."""
+    extra = 0 if body is None else len(body.outputs) - len(eqn.outvars)
+    return [var.aval for var in eqn.outvars] + [flag] * extra
 
 
-def _is_from_jax(closed: Any, function: str) -> bool:
-    name, _, place = closed.jaxpr.debug_info.func_src_info.partition(" at ")
-    return name == function and Path(place).is_relative_to(Path(jax.__file__).parent)
+def _is_real(eqn: JaxprEqn) -> bool:
+    return any(jnp.issubdtype(like.dtype, jnp.inexact) for like in _likes(eqn))
+
+
+def _tangents(eqn: JaxprEqn, moving: list[int], *arguments: jax.Array) -> list[jax.Array]:
+    """The tangents of the equation's real results, from its operands and those of `moving`."""
+    operands, tangents = arguments[: len(eqn.invars)], arguments[len(eqn.invars) :]
+
+    def real_results(*moved: jax.Array) -> list[jax.Array]:
+        new = dict(zip(moving, moved, strict=True))
+        results = jaxprs.rebound(eqn)(*(new.get(*item) for item in enumerate(operands)))
+        return [result for result in results if jnp.issubdtype(result.dtype, jnp.inexact)]
+
+    point = tuple(operands[i] for i in moving)
+    if not jaxprs.states_pullback(eqn):
+        return jax.jvp(real_results, point, tangents)[1]
+    jacobians = jax.jacrev(real_results, tuple(range(len(point))))(*point)
+    return [
+        sum(jnp.tensordot(block, t, t.ndim) for block, t in zip(row, tangents, strict=True))  # type: ignore[misc]
+        for row in jacobians
+    ]
+
+
+def _any(flags: jax.Array) -> list[jax.Array]:
+    return [flags.any()]
+
+
+def _moved(again: jax.Array, new: jax.Array, old: jax.Array) -> list[jax.Array]:
+    return [jnp.where(jnp.expand_dims(again, range(again.ndim, new.ndim)), new, old)]
+
+
+def _rows_at(index: int) -> Flat:
+    return lambda *arrays: [lax.index_in_dim(a, index, keepdims=False) for a in arrays]

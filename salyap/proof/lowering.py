@@ -55,7 +55,9 @@ def _node(graph: Graph, node: Node, operands: list[Array]) -> list[Array]:
         raise NoProof("f computes with complex numbers")
     if node.op in ("scan", "while"):
         return (_scan if node.op == "scan" else _while)(operands, results, **node.params)
-    if node.op == "guard":
+    if node.op == "solver":
+        return _run(node.params["body"], operands)
+    if node.op in ("guard", "stop_gradient"):
         return operands[:1]
     if node.op in REARRANGEMENTS:
         outputs = rearranged(node, operands)

@@ -6,6 +6,7 @@ also JAX's. It is written out here because XLA then fuses and vectorises it on a
 
 import functools
 import math
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -45,6 +46,10 @@ def key_words(key: Any) -> np.ndarray:
         array = np.asarray(key)
         if array.shape == (2,) and array.dtype == _U32:
             return array
+        if array.ndim == 1 and array.dtype == _U32:
+            # A raw key of another default generator.
+            with suppress(TypeError):
+                return key_words(jax.random.wrap_key_data(array))
         if array.shape == () and array.dtype.kind in "iu":
             return np.array(divmod(int(array) % 2**64, 2**32), _U32)
     raise InputError(f"key must be an int of at most 64 bits or one JAX key, not {key!r}")

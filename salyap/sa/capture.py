@@ -54,7 +54,10 @@ def packed(state: Any) -> list[jax.Array]:
 def unpacked(arrays: Sequence[Any], like: Any) -> Any:
     leaves, structure = jax.tree.flatten(like)
     pairs = zip(arrays, leaves, strict=True)
-    restored = [jax.random.wrap_key_data(array) if is_key(leaf) else array for array, leaf in pairs]
+    restored = [
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else array
+        for array, leaf in pairs
+    ]
     return jax.tree.unflatten(structure, restored)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from salyap.graph.function import Function
 from salyap.inputs import InputError
-from salyap.sa.bits import Draws, Key, is_key
+from salyap.sa.bits import Draws, Key
 from salyap.sa.capture import (
     STEP,
     capture,
@@ -128,7 +128,6 @@ def capture_sampler(
     start = capture("state0", first_state, key_like())
     given = _output_types(start)
     function = traced(given)
-    _refuse_hidden_draws(name, function, lambda: traced(given))
     returned = _output_types(function)[1:]
     if [kind.shape for kind in given] != [kind.shape for kind in returned]:
         raise InputError(
@@ -177,18 +176,6 @@ def _takes(function: Callable[..., Any], count: int) -> bool:
     if "key" in names:
         return names.index("key") == min(count, 3) - 1 and required <= count <= len(names)
     return count == required
-
-
-def _refuse_hidden_draws(name: str, function: Function, again: Callable[[], Function]) -> None:
-    """A draw from NumPy would be captured as a constant, and repeated at every step."""
-    graph = function.graph
-    if graph.downstream([function.argument_slots[2]]).isdisjoint(graph.outputs):
-        pairs = zip(function.constants, again().constants, strict=False)
-        if not all(is_key(a) or np.array_equal(a, b, equal_nan=True) for a, b in pairs):
-            raise InputError(
-                f"{name} gives new values without using its key; draw with jax.random, or drive "
-                "a simulator outside JAX with salyap.init and salyap.step"
-            )
 
 
 def _types(function: Function, slots: Sequence[int]) -> list[jax.ShapeDtypeStruct]:

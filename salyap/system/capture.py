@@ -1,4 +1,4 @@
-"""Trace the user's f once, and explain in their terms what stops that."""
+"""Trace a function of the user's, and explain in their terms what stops that."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,9 +9,11 @@ import numpy as np
 
 from salyap.graph.function import Function, fold
 from salyap.graph.ir import Graph
-from salyap.graph.read import read
+from salyap.graph.read import Unreadable, read
 from salyap.inputs import InputError
 from salyap.system.layout import Layout
+from salyap.system.purity import read_if_pure
+from salyap.system.slopes import refuse_false_slopes
 
 _CURES = {
     jax.errors.TracerBoolConversionError: (
@@ -34,7 +36,9 @@ _CURES = {
 def trace(name: str, function: Callable[..., Any], *examples: Any) -> tuple[Graph, list[Any], Any]:
     """`read` for a function of the user's, called `name` in errors."""
     try:
-        return read(function, *examples)
+        return read_if_pure(function, lambda: read(function, *examples, differentiable=True))
+    except Unreadable as error:
+        raise InputError(f"{name} {error}") from None
     except InputError:
         raise
     except Exception as error:
@@ -82,6 +86,7 @@ def capture_scalar(name: str, function: Callable[..., Any], layout: Layout) -> F
     graph, constants, _ = trace(name, flat, jax.ShapeDtypeStruct((layout.dim,), np.float64))
     captured = fold(graph, constants)
     refuse_low_precision(name, captured)
+    refuse_false_slopes(name, captured, np.ones(layout.dim))
     return captured
 
 

@@ -52,8 +52,7 @@ def draw_everything(key):
 def test_written_out_draws_are_those_of_jax_even_after_pickling():
     captured = freeze(draw_everything, key_like())
     copy = pickle.loads(pickle.dumps(captured))
-    assert copy.graph.fingerprint == captured.graph.fingerprint
-    assert "0x" not in repr([salyap.graph.ir._describe(n.params) for _, n in copy.graph.walk()])
+    assert copy.graph == captured.graph and hash(copy.graph) == hash(captured.graph)
     key = jax.random.key(11)
     ours = jax.jit(call_with_keys)(copy, Key(*jax.random.key_data(key)))
     for got, expected in zip(ours, jax.jit(draw_everything)(key), strict=True):

@@ -1,0 +1,311 @@
+"""What salyap assumes of JAX and its libraries beyond their documentation.
+
+That is the names and parameters of primitives, and where an equation was written. When a new
+version of one of them breaks a capture, the cure belongs here.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, Var
+
+from salyap.graph.evaluate import SOLVER_BODY
+
+AnyJaxpr = Jaxpr | ClosedJaxpr
+Flat = Callable[..., Sequence[Any]]
+
+# A bisection of this many halvings is meant as its limit, whose slope its staircase has not.
+SOLVER_DECISIONS = 16
+
+IDENTITIES = {
+    *("stop_gradient", "copy", "device_put", "name", "optimization_barrier", "stage"),
+    *("sharding_constraint", "nonbatchable", "nontraceable", "nondifferentiable_backward"),
+}
+SCATTERS = {"scatter-add", "scatter-sub", "scatter-mul", "scatter-min", "scatter-max"}
+
+# Primitives that hold a jaxpr, and can be bound again with the parameters that they came with.
+_SELF_CONTAINED = {"reduce", "reduce_window", "select_and_scatter", "scatter", "pallas_call"}
+_CALLS = {
+    "jit": "jaxpr",
+    "remat2": "jaxpr",
+    "checkpoint": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "eval_jaxpr": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
+}
+# Primitives of equinox and lineax whose implementation is written in JAX.
+_IMPLEMENTED = {"linear_solve", "maybe_set", "vprim"}
+# equinox's primitives that look across a `vmap`. What they give without one is the function.
+_UNBATCHED: dict[str, Flat] = {
+    "unvmap_any": lambda x: [jnp.any(x)],
+    "unvmap_all": lambda x: [jnp.all(x)],
+    "unvmap_max": lambda x: [jnp.max(x)],
+    "select_if_vmap": lambda _, x, __: [x],
+}
+_DECISIONS = {"lt", "le", "gt", "ge", "eq", "ne", "sign", "argmax", "argmin"}
+
+_REF = "jax.new_ref", "use arrays, and x.at[i].set(y) to write"
+_DEBUG = "remove it: salyap evaluates at many points, in any order"
+_EFFECTS = {
+    **dict.fromkeys(("new_ref", "empty_ref", "get", "swap", "addupdate", "freeze"), _REF),
+    "debug_print": ("jax.debug.print", _DEBUG),
+    "debug_callback": ("jax.debug.callback", _DEBUG),
+    "check": ("checkify.check", "use equinox.error_if, or wrap it in checkify.checkify"),
+    "io_callback": (
+        "io_callback",
+        "use jax.pure_callback, or drive a simulator with salyap.init and salyap.step",
+    ),
+}
+
+
+def _folder(package: str) -> str:
+    return os.path.dirname(find_spec(package).origin) + os.sep  # type: ignore[union-attr,type-var,operator]
+
+
+_JAX, _EQUINOX = _folder("jax"), _folder("equinox")
+_EQUINOX_LOOPS = _EQUINOX + "internal"
+_SOLVER_LIBRARIES = (*map(_folder, ("diffrax", "optimistix", "lineax")), _EQUINOX_LOOPS)
+_GRAPH = Path(__file__).parent
+
+
+def trace_flat(function: Flat, likes: Sequence[Any]) -> ClosedJaxpr:
+    return jax.make_jaxpr(function)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in likes))
+
+
+def parts(closed: AnyJaxpr) -> tuple[Jaxpr, Sequence[Any]]:
+    """A jaxpr, and the values of its constants."""
+    return getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())  # type: ignore[return-value]
+
+
+def rebound(eqn: JaxprEqn) -> Flat:
+    """The equation as a function of its operands, with all its rules."""
+    return lambda *operands: eqn.primitive.bind(
+        *operands, **eqn.primitive.get_bind_params(eqn.params)
+    )
+
+
+def definition(eqn: JaxprEqn) -> tuple[AnyJaxpr, list[int]] | None:
+    """A jaxpr that computes what the equation does, and the positions of the operands for it."""
+    op, params = eqn.primitive.name, eqn.params
+    positions = list(range(len(eqn.invars)))
+    if op in _CALLS and not is_converse_solve(eqn):
+        return params[_CALLS[op]], positions
+    if op == "custom_linear_solve":
+        lengths = params["const_lengths"]
+        first = lengths.matvec + lengths.vecmat
+        operands = positions[first : first + lengths.solve] + positions[sum(lengths) :]
+        return params["jaxprs"].solve, operands
+    if op == "cond" and params.get("branches_platforms"):
+        return params["branches"][_local_branch(params["branches_platforms"])], positions[1:]
+    function = _implementation(eqn)
+    if function is None:
+        return None
+    return trace_flat(function, [atom.aval for atom in eqn.invars]), positions
+
+
+def _implementation(eqn: JaxprEqn) -> Flat | None:
+    op, params = eqn.primitive.name, eqn.params
+    if op in _IMPLEMENTED:
+        return functools.partial(eqn.primitive.impl, **params)
+    if op == "call_hi_primitive":
+        return functools.partial(eqn.primitive.to_lojax, **params)
+    if is_scatter_apply(eqn) and params["unique_indices"]:
+        return functools.partial(_applied_once, **params)
+    return _UNBATCHED.get(op)
+
+
+def is_scatter_apply(eqn: JaxprEqn) -> bool:
+    """`x.at[i].apply(g)` is the primitive of `x.at[i].set(y)`, with g among its parameters."""
+    return eqn.primitive.name == "scatter" and eqn.params["update_jaxpr"] is not None
+
+
+def _applied_once(
+    x: jax.Array, indices: jax.Array, unused: jax.Array, **params: Any
+) -> list[jax.Array]:
+    def scalar(entry: jax.Array) -> jax.Array:
+        jaxpr = parts(params["update_jaxpr"])[0]
+        return jax.core.eval_jaxpr(jaxpr, params["update_consts"], entry, entry)[0]
+
+    nowhere, marks = jnp.zeros(x.shape, bool), jnp.ones(unused.shape, bool)
+    numbers, mode = params["dimension_numbers"], params["mode"]
+    chosen = jax.lax.scatter(nowhere, indices, marks, numbers, unique_indices=True, mode=mode)
+    # The other entries may lie outside g's domain, so one that is chosen stands in for them.
+    safe = jnp.where(chosen, x, x.ravel()[chosen.argmax()])
+    return [jnp.where(chosen, jax.vmap(scalar)(safe.ravel()).reshape(x.shape), x)]
+
+
+def _local_branch(platforms: Sequence[Sequence[str] | None]) -> int:
+    backend = jax.default_backend()
+    names = {"cuda", "rocm"} if backend == "gpu" else {backend}
+    return next((i for i, some in enumerate(platforms) if some and names & {*some}), -1)
+
+
+def refusal(eqn: JaxprEqn) -> str | None:
+    """Why an equation that has no `definition` cannot be a node of a graph."""
+    op = eqn.primitive.name
+    if eqn.effects:
+        name, cure = _EFFECTS.get(op, (f"the operation {op}", "remove it"))
+        return f"uses {name}, which has a side effect; {cure}"
+    holds_code = op == "custom_lin" or any(_inner(eqn))
+    if holds_code and op not in _SELF_CONTAINED and not is_converse_solve(eqn):
+        return f"uses {op}, which salyap cannot capture; call the function inside it directly"
+    return None
+
+
+def scan_layout(eqn: JaxprEqn) -> tuple[int, int]:
+    """The counts of a scan's fixed and carried operands.
+
+    They are read from the ranks: the parameters differ between versions.
+    """
+    body = parts(eqn.params["jaxpr"])[0]
+
+    def unsliced(outer: Sequence[Any], inner: Sequence[Any]) -> int:
+        return sum(a.aval.ndim == b.aval.ndim for a, b in zip(outer, inner, strict=True))
+
+    carried = unsliced(eqn.outvars, body.outvars)
+    return unsliced(eqn.invars, body.invars) - carried, carried
+
+
+def threefry_layout(eqn: JaxprEqn) -> bool | None:
+    """`jax_threefry_partitionable` as it was when a random operation was traced."""
+    if not eqn.primitive.name.startswith("random_"):
+        return None
+    with eqn.ctx.manager:
+        return jax.threefry_partitionable.value
+
+
+def callback_of(eqn: JaxprEqn) -> Callable[..., Any]:
+    """The Python function of a `pure_callback`, before JAX flattened its arguments."""
+    return eqn.params["callback"].callback_func
+
+
+def raises(branch: AnyJaxpr) -> bool:
+    """Whether this is the branch in which `equinox.error_if` raises its error."""
+    return any(
+        eqn.primitive.name == "pure_callback"
+        and getattr(callback_of(eqn), "__module__", None) == "equinox._errors"
+        for eqn in parts(branch)[0].eqns
+    )
+
+
+def is_jax_function(eqn: JaxprEqn, function: str) -> bool:
+    """Whether the equation calls JAX's own `function`, which has a custom derivative."""
+    if eqn.primitive.name not in ("custom_jvp_call", "custom_vjp_call"):
+        return False
+    name, place = _source(eqn.params["call_jaxpr"])
+    return name == function and place.startswith(_JAX)
+
+
+def is_converse_solve(eqn: JaxprEqn) -> bool:
+    """Whether this is the solve behind V of (30), which batches and differentiates itself."""
+    if eqn.primitive.name != "custom_vmap_call":
+        return False
+    place = Path(_source(eqn.params["call"])[1])
+    return place.is_relative_to(_GRAPH.parent) and not place.is_relative_to(_GRAPH)
+
+
+def is_solver(eqn: JaxprEqn, body: AnyJaxpr) -> bool:
+    """Whether the equation iterates towards an answer, and states that answer's derivative.
+
+    Autodiff of such a loop is wrong: one that starts at its answer stops at once, and the
+    midpoints of a bisection are constants. Autodiff of a time stepper is sound.
+    """
+    op = eqn.primitive.name
+    if op == "linear_solve" or (op == "vprim" and eqn.params["prim"].name == "linear_solve"):
+        # lineax has cut the derivative of its factors, and only its rule makes up for that.
+        return True
+    if op not in ("custom_jvp_call", "custom_vjp_call", "custom_linear_solve", "call_hi_primitive"):
+        return False
+    if _decisions(body) < SOLVER_DECISIONS:
+        return False
+    return not (states_pullback(eqn) and _is_time_stepper(eqn))
+
+
+def states_pullback(eqn: JaxprEqn) -> bool:
+    return eqn.primitive.name == "custom_vjp_call"
+
+
+def closed_over(eqn: JaxprEqn) -> int:
+    """How many of the first operands a custom rule says nothing of."""
+    return eqn.params.get("num_consts", 0)
+
+
+def iterates(eqn: JaxprEqn) -> bool:
+    """Whether this is a loop that its own numbers steer."""
+    return eqn.primitive.name in ("while", "scan") and _own_decisions(eqn) >= SOLVER_DECISIONS
+
+
+def steers_a_solver(eqn: JaxprEqn) -> bool:
+    """Whether this is a `stop_gradient` with which a solver fences off its own control.
+
+    A step size or a stored factorisation changes the answer only within the solver's tolerance,
+    and its derivative is often NaN.
+    """
+    if eqn.primitive.name != "stop_gradient":
+        return False
+    for file, function in _callers(eqn):
+        if not file.startswith(_JAX):
+            is_replayed = function == "_bind" and Path(file).parent == _GRAPH
+            return is_replayed or file.startswith(_SOLVER_LIBRARIES)
+        if any(part in file.removeprefix(_JAX) for part in ("linalg", "numpy", "scipy")):
+            # JAX's own makes up for it with a rule, which is dropped.
+            return False
+    return False
+
+
+def _is_time_stepper(eqn: JaxprEqn) -> bool:
+    wrappers = (_JAX, _EQUINOX + "_")
+    caller = next((file for file, _ in _callers(eqn) if not file.startswith(wrappers)), "")
+    return caller.startswith(_EQUINOX_LOOPS) or is_jax_function(eqn, "_odeint")
+
+
+def _decisions(closed: AnyJaxpr) -> float:
+    """The length of the longest chain of comparisons of floats, each waiting on the last."""
+    depths: dict[Var, float] = {}
+    for eqn in parts(closed)[0].eqns:
+        before = (depths.get(atom, 0) for atom in eqn.invars if not isinstance(atom, Literal))
+        depths |= dict.fromkeys(eqn.outvars, max(before, default=0) + _own_decisions(eqn))
+    return max(depths.values(), default=0)
+
+
+def _own_decisions(eqn: JaxprEqn) -> float:
+    op = eqn.primitive.name
+    if op in _DECISIONS:
+        return int(jnp.issubdtype(eqn.invars[0].aval.dtype, jnp.inexact))  # type: ignore[attr-defined]
+    if op == "jit" and eqn.params["name"] == SOLVER_BODY:
+        return math.inf
+    if is_converse_solve(eqn):
+        return 0
+    inner = max(map(_decisions, _inner(eqn)), default=0)
+    if op == "while":
+        return math.inf if inner else 0
+    return inner * max(eqn.params["length"], 1) if op == "scan" else inner
+
+
+def _inner(eqn: JaxprEqn) -> Iterator[AnyJaxpr]:
+    for value in eqn.params.values():
+        for item in value if isinstance(value, tuple) else (value,):
+            if isinstance(item, Jaxpr | ClosedJaxpr):
+                yield item
+
+
+def _source(closed: AnyJaxpr) -> tuple[str, str]:
+    """The name of the function that was traced, and its file."""
+    name, _, place = parts(closed)[0].debug_info.func_src_info.partition(" at ")
+    return name, place
+
+
+def _callers(eqn: JaxprEqn) -> Iterator[tuple[str, str]]:
+    """The file and function of each frame that made the equation, innermost first."""
+    traceback = eqn.source_info.traceback
+    for frame in () if traceback is None else traceback.frames:
+        yield frame.file_name, frame.function_name
