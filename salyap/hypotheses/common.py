@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -26,9 +26,18 @@ def remembered(compute: Callable[[System], T]) -> Callable[[System], T]:
 
     @functools.wraps(compute)
     def recall(system: System) -> T:
-        return system.remember((compute.__module__, compute.__name__), lambda: compute(system))
+        return system.remember(_key(compute), lambda: compute(system))
 
     return recall
+
+
+def if_known(compute: Callable[[System], T], system: System) -> T | None:
+    """What a `remembered` function gave, or None if it has not been called."""
+    return cast("T | None", system.recall(_key(compute)))
+
+
+def _key(compute: Callable[[System], object]) -> tuple[str, str]:
+    return compute.__module__, compute.__name__
 
 
 @remembered

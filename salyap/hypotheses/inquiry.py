@@ -7,10 +7,11 @@ import numpy as np
 
 from salyap.batching.deadline import OutOfTime, check_time
 from salyap.hypotheses import attraction, f1, f2, f3, f4, limit_field, passivity, quadratic
-from salyap.hypotheses.common import remembered, show, undefined_at
+from salyap.hypotheses.common import if_known, remembered, show, space_of, undefined_at
 from salyap.hypotheses.proofs import prove
+from salyap.hypotheses.survey import stray
 from salyap.system import System
-from salyap.system.points import linearise
+from salyap.system.points import linearise, norms
 from salyap.verdict import Status, Verdict
 from salyap.verdict.verdict import unknown
 
@@ -31,6 +32,17 @@ SEARCHES: dict[str, Callable[[System], Verdict]] = {
 }
 PROVABLE = {*SEARCHES, "attraction"} - {"attracts", "stable_limit"}
 
+_GLOBAL_ATTRACTION = ("F1", "attracts")
+CONSEQUENCES: dict[str, tuple[str, ...]] = {
+    "F2": ("linear_growth",),
+    "F2'": ("F2", "linear_growth"),
+    "F3": _GLOBAL_ATTRACTION,
+    "passive": _GLOBAL_ATTRACTION,
+    "decrease": _GLOBAL_ATTRACTION,
+    "attracts": ("F1",),
+}
+"""What each claim implies. One search may find the witness that another has missed."""
+
 OUT_OF_TIME = unknown("time ran out")
 
 
@@ -42,9 +54,48 @@ class Inquiry:
     method: str = "auto"
 
     def __getitem__(self, claim: str) -> Verdict:
+        verdict = self._alone(claim)
+        if claim == "nonincrease":
+            verdict = self.unless_unstable(verdict)
+        verdict = self.unless_refuted(verdict, *CONSEQUENCES.get(claim, ()))
+        if verdict.status is Status.SUPPORTED and (far := self._root_out_of_range()):
+            return unknown(f"{verdict.reason}, but that is not far enough: {far}")
+        return verdict
+
+    def unless_refuted(self, verdict: Verdict, *consequences: str) -> Verdict:
+        """A search's support gives way to a witness against anything that the claim implies."""
+        for name in consequences if verdict.status is Status.SUPPORTED else ():
+            if (against := self._alone(name)).fails:
+                return _overruled(verdict, against)
+        return verdict
+
+    def unless_unstable(self, verdict: Verdict) -> Verdict:
+        """The same, for a claim that implies that θ* is stable."""
+        is_supported = verdict.status is Status.SUPPORTED
+        against = attraction.instability(self.system) if is_supported else None
+        return verdict if against is None else _overruled(verdict, against)
+
+    @property
+    def discoveries(self) -> list[Verdict]:
+        """The second roots and straying trajectories that searches have come upon so far."""
+        found = (if_known(search, self.system) for search in (f1.unique_root, stray))
+        return [v for v in found if v is not None and v.fails and self.method != "proof"]
+
+    def _root_out_of_range(self) -> str | None:
+        for found in filter(_shows_root, [] if self.system.is_affine else self.discoveries):
+            assert found.witness is not None
+            offset = self.system.layout.flatten("root", found.witness.points) - self.system.centre
+            if norms(offset).max() > space_of(self.system).edges[-1]:
+                return found.reason
+        return None
+
+    def _alone(self, claim: str) -> Verdict:
         if self.method == "proof":
             return self._proof(claim)
         found = self._search(claim) if claim in SEARCHES else unknown("only a proof can show it")
+        if claim in _GLOBAL_ATTRACTION and not found.fails:
+            against = (v for v in self.discoveries if claim == "attracts" or _shows_root(v))
+            found = next(against, found)
         if self.method == "search" or claim not in PROVABLE or (found.fails and found.rigorous):
             return found
         # A trend can mislead, so a proof is tried even against one.
@@ -98,6 +149,17 @@ def _obstacle(system: System) -> Verdict | None:
     if system.is_affine and not all(np.isfinite(a).all() for a in linearise(system.field, origin)):
         return unknown("f has coefficients that are not finite")
     return None
+
+
+def _shows_root(verdict: Verdict) -> bool:
+    return verdict.witness is not None and verdict.witness.kind == "root"
+
+
+def _overruled(verdict: Verdict, against: Verdict) -> Verdict:
+    """A witness settles it. Against a mere trend, either search may be the one that is wrong."""
+    if against.rigorous or _shows_root(against):
+        return replace(against, evidence={})
+    return unknown(f"two searches disagree: {verdict.reason}, but {against.reason}")
 
 
 def _beside(proof: Verdict, found: Verdict) -> Verdict:

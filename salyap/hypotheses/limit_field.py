@@ -32,7 +32,7 @@ def stable_limit(system: System) -> Verdict:
         far = speeds.offsets[vanishing.rows]
         reason = f"f(rθ)/r tends to zero along {show(far[-1] / speeds.radii[vanishing.rows[-1]])}"
         found = witness(system, "sequence", far, 1 / speeds.values[vanishing.rows])
-        return refuted(f"f∞ cannot be stable: {reason}", found, rigorous=False)
+        return refuted(f"f∞ cannot be stable: {reason}", found, rigorous=False, denies="F3")
     exists = _limit_exists(system)
     if not exists:
         return exists
@@ -84,5 +84,6 @@ def _limit_flow(system: System, exists: str) -> Verdict:
         return supported(f"{exists}, and the trajectories of f∞ decay")
     if final.max() > np.log(1e20):
         found = witness(system, "trajectory", starts[np.argmax(final)])
-        return refuted("f∞ is unstable: a trajectory of it grows", found, rigorous=False)
+        reason = "f∞ is unstable: a trajectory of it grows"
+        return refuted(reason, found, rigorous=False, denies="F3")
     return unknown("the trajectories of f∞ neither decay nor grow clearly")

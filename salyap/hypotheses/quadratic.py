@@ -117,9 +117,9 @@ def lyapunov_matrix(A: np.ndarray, shift: float) -> np.ndarray | None:
 
 def _linear_rate(A: np.ndarray, P: np.ndarray) -> tuple[float, np.ndarray]:
     """The largest xᵀPAx/xᵀPx, and where."""
-    last = [len(A) - 1] * 2
-    rate, direction = scipy.linalg.eigh((P @ A + A.T @ P) / 2, P, subset_by_index=last)
-    return float(rate[0]), direction[:, 0]
+    # Asked for the last eigenvalue alone, LAPACK can return none if it lies in a cluster.
+    rates, directions = scipy.linalg.eigh((P @ A + A.T @ P) / 2, P)
+    return float(rates[-1]), directions[:, -1]
 
 
 def affine_rate(system: System) -> tuple[float, np.ndarray, float]:

@@ -17,9 +17,11 @@ from salyap.hypotheses.envelope import (
 from salyap.hypotheses.f2 import lipschitz
 from salyap.hypotheses.f3 import exponential_stability
 from salyap.hypotheses.f4 import decaying_curvature
+from salyap.hypotheses.proofs.linear_part import has_faster_mode
 from salyap.hypotheses.quadratic import affine_rate, identity_profile
 from salyap.hypotheses.spectrum import spectrum
 from salyap.hypotheses.survey import flow_of, trajectories
+from salyap.hypotheses.witnesses import is_steeper, shrinks_no_faster
 from salyap.system import System
 from salyap.system.points import norms, values_at
 from salyap.verdict import Verdict
@@ -43,14 +45,15 @@ def against_stated(system: System, claim: str, verdict: Verdict, search: bool = 
         return replace(verdict, constants={**verdict.constants, **stated})
     if not search:
         return unknown("the constants that can be proved are weaker than those stated")
-    if claim == "F3":
-        return _decay(system)
-    return _curvature(system) if claim == "F4" else _lipschitz(system)
+    search_for, test = _TESTS[claim]
+    if not (found := search_for(system)):
+        return unknown(f"it holds with weaker constants; the stated are untested: {found.reason}")
+    return test(system, found)
 
 
-def _lipschitz(system: System) -> Verdict:
-    found, L = lipschitz(system), system.stated["L"]
-    if not found or found.constants["L"] <= L * (1 + ROUNDING):
+def _lipschitz(system: System, found: Verdict) -> Verdict:
+    L = system.stated["L"]
+    if found.constants["L"] <= L * (1 + ROUNDING):
         return _within(found, "L", L)
     offset, direction = found.evidence["worst_offset"], found.evidence["worst_direction"]
     size = norms(system.centre + offset) + norms(offset) + system.is_affine
@@ -66,39 +69,34 @@ def _lipschitz(system: System) -> Verdict:
         f"f is Lipschitz, but not with the stated L = {L:.6g}: "
         f"‖Df‖ is {found.constants['L']:.6g} at {show(points[0, 0])}",
         witness(system, "pair", pairs[best], quotients[best : best + 1]),
-        rigorous=True,
+        rigorous=is_steeper(system.field, points[best], L),
     )
 
 
-def _curvature(system: System) -> Verdict:
-    found, K = decaying_curvature(system), system.stated["K"]
-    if not found or found.constants["K"] <= K * (1 + ROUNDING):
+def _curvature(system: System, found: Verdict) -> Verdict:
+    K = system.stated["K"]
+    if found.constants["K"] <= K * (1 + ROUNDING):
         return _within(found, "K", K)
     offset, value = found.evidence["worst_offset"], found.constants["K"]
     return refuted(
         f"(F4) holds, but not with the stated K = {K:.6g}: "
         f"the product is {value:.6g} at {show(system.centre + offset)}",
         witness(system, "point", offset, np.array([value])),
-        rigorous=True,
+        rigorous=False,
     )
 
 
 def _within(found: Verdict, name: str, value: float) -> Verdict:
-    if not found:
-        return found
     reason = f"the stated {name} holds: the worst value found is {found.constants[name]:.6g}"
     return supported(reason, {name: value}, **found.evidence)
 
 
-def _decay(system: System) -> Verdict:
-    found = exponential_stability(system)
-    if not found:
-        return found
+def _decay(system: System, found: Verdict) -> Verdict:
     mu, gamma = system.stated.get("mu"), system.stated.get("gamma")
     tradeoff, local = found.evidence["tradeoff"], -spectrum(system).abscissa
     if gamma is not None and gamma > local * (1 + ROUNDING):
         reason = f"(F3) holds, but decay near θ* is {local:.6g}, under the stated γ = {gamma:.6g}"
-        return refuted(reason, slowest_mode(system), rigorous=True)
+        return refuted(reason, slowest_mode(system), rigorous=has_faster_mode(system, -gamma))
     enough = (tradeoff["mu"] <= (mu or np.inf)) & (tradeoff["gamma"] >= (gamma or 0))
     if enough.any():
         best = np.flatnonzero(enough)[-1 if gamma is None else 0]
@@ -108,11 +106,19 @@ def _decay(system: System) -> Verdict:
         reason = "‖θ−θ*‖ falls at the stated rate wherever the search looked"
         return supported(reason, {"mu": mu or 1.0, "gamma": gamma}, **found.evidence)
     if mu == 1:
-        rate, offset = _steepest(system)
-        reason = f"(F3) holds, but not with μ = 1: at {show(system.centre + offset)}, ‖θ−θ*‖ "
-        reason += f"changes at the rate {rate:.6g}"
-        return refuted(reason, witness(system, "trajectory", offset), rigorous=True)
+        return _without_overshoot(system, gamma or 0.0)
     return _decay_along_paths(system, found, mu, gamma)
+
+
+def _without_overshoot(system: System, gamma: float) -> Verdict:
+    """μ = 1 asks that ‖x‖ fall at the rate γ from the first instant."""
+    rate, offset = _steepest(system)
+    confirmed = shrinks_no_faster(system, offset, gamma)
+    if not rate >= -gamma or confirmed is False:
+        return unknown("(F3) holds, but the search could not settle whether it does with μ = 1")
+    reason = f"(F3) holds, but not with μ = 1: at {show(system.centre + offset)}, ‖θ−θ*‖ "
+    reason += f"changes at the rate {rate:.6g}"
+    return refuted(reason, witness(system, "trajectory", offset), rigorous=bool(confirmed))
 
 
 def _steepest(system: System) -> tuple[float, np.ndarray]:
@@ -145,7 +151,7 @@ def _decay_along_paths(
             f"(F3) holds, but not with the stated μ and γ: the trajectory from "
             f"{show(system.centre + start)} needs μ = {needed:.6g} at t = {time:.3g}",
             witness(system, "trajectory", start, np.array([needed])),
-            rigorous=True,
+            rigorous=False,
         )
     weighted = paths.growth + rate * paths.times
     first_part = np.where(paths.times <= 0.7 * paths.times[:, -1:], weighted, -np.inf).max(axis=1)
@@ -155,3 +161,11 @@ def _decay_along_paths(
         )
     constants = {"mu": mu or least_mu(paths, rate), "gamma": rate}
     return supported(f"no trajectory found needs μ above {needed:.6g}", constants, **found.evidence)
+
+
+_TESTS = {
+    "F2": (lipschitz, _lipschitz),
+    "F2'": (lipschitz, _lipschitz),
+    "F3": (exponential_stability, _decay),
+    "F4": (decaying_curvature, _curvature),
+}

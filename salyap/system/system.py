@@ -1,6 +1,6 @@
 """The system θ' = f(θ) whose root stochastic approximation seeks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar, final
 
@@ -127,6 +127,10 @@ class System:
             require_x64()
             self._memory[key] = compute()
         return self._memory[key]
+
+    def recall(self, key: Hashable) -> object:
+        """What is remembered under `key`, or None."""
+        return self._memory.get(key)
 
     def _polished(self, given: np.ndarray) -> np.ndarray:
         size = float(norms(given))

@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from salyap.hypotheses.attraction import plain_obstacle
+from salyap.hypotheses.attraction import instability
 from salyap.hypotheses.inquiry import Inquiry
-from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.lyapunov.checks import Checks
 from salyap.theory.logic import all_of, listed, strongest
 from salyap.verdict import Status, Verdict
@@ -46,7 +45,7 @@ class Theorems:
 
     def hypothesis(self, claim: str) -> Verdict:
         if claim in _OF_OWN_V and self.own is not None:
-            return self.own[claim]
+            return self._of_own_V(self.own, claim)
         rooted = self.inquiry.system.found_root is not None
         if claim == "stable_limit" and self.inquiry.system.is_affine:
             return self.inquiry["F3"]
@@ -58,7 +57,20 @@ class Theorems:
                 return replace(routes[name], reason=f"from {_NAMES[name]}", constants={})
             if self.inquiry["F1"].fails:
                 return self.inquiry["F1"]
-        return self.inquiry[claim]
+        verdict = self.inquiry[claim]
+        if "denies" in verdict.evidence and (other := self.inquiry[verdict.evidence["denies"]]):
+            return unknown(f"a trend says that {verdict.reason}, but {other.reason}")
+        return verdict
+
+    def _of_own_V(self, own: Checks, claim: str) -> Verdict:
+        if self.inquiry.method == "proof":
+            return unknown('your own V is checked by search, which method="proof" leaves out')
+        # The theorems ask these two only of a V that is positive definite and grows without bound.
+        if claim == "negative" and (own["bounds"] or own["proper"]):
+            return self.inquiry.unless_refuted(own[claim], "F1", "attracts")
+        if claim == "nonpositive" and own["bounds"]:
+            return self.inquiry.unless_unstable(own[claim])
+        return own[claim]
 
     def _given(self, *claims: str) -> Verdict:
         names = _NAMES | _OF_OWN_V
@@ -111,11 +123,7 @@ class Theorems:
         return unknown("; ".join(["no Lyapunov function was found", *reasons]))
 
     def _instability(self) -> Verdict | None:
-        system = self.inquiry.system
-        if self.inquiry.method == "proof" or system.found_root is None:
-            return None
-        unstable = spectrum(system).stability is Stability.UNSTABLE
-        return plain_obstacle(system) if unstable else None
+        return None if self.inquiry.method == "proof" else instability(self.inquiry.system)
 
     def _routes(self, quadratic: str, own: str) -> dict[str, Callable[[], Verdict]]:
         def theorem5() -> Verdict:

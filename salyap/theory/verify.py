@@ -17,6 +17,7 @@ from salyap.system import System, require_system
 from salyap.system.points import CALLS_OUT
 from salyap.theory.logic import all_of
 from salyap.theory.noise_claims import noise_verdicts
+from salyap.theory.start import broken_start
 from salyap.theory.step_claims import step_verdicts
 from salyap.theory.theorems import Theorems
 from salyap.verdict import Report, Status, Verdict
@@ -60,7 +61,8 @@ def verify(
     system = subject.mean_system() if isinstance(subject, Experiment) else subject
     require_system("verify", system)
     own = None if lyapunov is None else Checks(system, lyapunov)
-    rules = _rules(Theorems(Inquiry(system, method), own), experiment)
+    inquiry = Inquiry(system, method)
+    rules = _rules(Theorems(inquiry, own), experiment)
     asked = _asked(claims, rules)
     if system.field.calls_out:
         verdicts = dict.fromkeys(asked, unknown(CALLS_OUT))
@@ -70,7 +72,10 @@ def verify(
         if method == "auto" and timeout is not None:
             # So that one long proof cannot starve the searches for the claims after it.
             _decide(_rules(Theorems(Inquiry(system, "search"), own), experiment), asked)
-        verdicts = _decide(rules, asked)
+        known, verdicts = inquiry.discoveries, _decide(rules, asked)
+        if inquiry.discoveries != known:
+            # The search for one claim has found what overturns the verdict on an earlier one.
+            verdicts = _decide(rules, asked)
         if claims is None and method != "search" and _only_local(system, verdicts):
             verdicts |= _decide(rules, ["attraction"])
     root = "no root found" if system.found_root is None else f"θ* = {show(system.found_root)}"
@@ -78,6 +83,8 @@ def verify(
     if experiment is not None and experiment.is_sampled:
         about += "; f is a sample average of the measurements, so nothing is proved of it"
         verdicts = {c: v if c in ON_NOISE_AND_STEPS else _sampled(v) for c, v in verdicts.items()}
+    if method == "proof":
+        verdicts = {claim: _without_support(verdict) for claim, verdict in verdicts.items()}
     return Report(about, _conclusion(verdicts, experiment is not None), verdicts)
 
 
@@ -155,6 +162,8 @@ def _of_experiment(claim: str, theorems: Theorems, experiment: Experiment, rules
             del needs["(4)"]
     if not on_f.holds:
         return on_f
+    if (broken := broken_start(experiment)) is not None:
+        return unknown(f"f would do in exact arithmetic ({on_f.reason}), but {broken}")
     conditions = all_of(needs)
     if not conditions.holds:
         return unknown(f"f would do ({on_f.reason}), but this experiment {_lacks(conditions)}")
@@ -171,6 +180,12 @@ def _sampled(verdict: Verdict) -> Verdict:
     status = Status.SUPPORTED if verdict.holds else verdict.status
     reason = f"{verdict.reason} (for a sample average)"
     return replace(verdict, status=status, reason=reason, rigorous=False)
+
+
+def _without_support(verdict: Verdict) -> Verdict:
+    if verdict.status is not Status.SUPPORTED:
+        return verdict
+    return unknown(f'no proof; method="auto" says whether a search supports it ({verdict.reason})')
 
 
 def _conclusion(verdicts: dict[str, Verdict], of_experiment: bool) -> str:
