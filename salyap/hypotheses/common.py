@@ -76,7 +76,8 @@ def show(point: np.ndarray, apart_from: np.ndarray | None = None) -> str:
         return text
     gaps = point - apart_from
     widest = np.argmax(np.abs(gaps))
-    return f"θ* + {show(gaps)}" + (f", with {gaps[widest]:.4g} at index {widest}" * (widest >= 4))
+    hidden = f", with {gaps[widest]:.4g} at index {widest}" if widest >= 4 else ""
+    return f"θ* + {show(gaps)}{hidden}"
 
 
 def growth_refutation(system: System, name: str, profile: Profile, rows: np.ndarray) -> Verdict:

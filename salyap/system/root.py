@@ -80,7 +80,7 @@ def polish(field: Function, point: np.ndarray, size: float, reach: float) -> np.
         if (vanishing & (point != 0)).any():
             tidy = np.where(vanishing, 0.0, point)
             there = precisely(field, tidy)
-            if (np.abs(there.values) <= np.abs(residual.values)).all():
+            if ((there.values == 0) | (there.values == residual.values)).all():
                 point, residual, previous = tidy, there, np.inf
                 continue
         # The part of a step that rounding swallows must not hide the progress of the rest.

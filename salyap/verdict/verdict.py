@@ -53,6 +53,9 @@ class Witness:
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", frozen(self.values))
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Witness, (self.kind, self.points, self.values)
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
