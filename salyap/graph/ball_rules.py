@@ -50,7 +50,7 @@ def _node(graph: Graph, node: Node, operands: Arrays, folds: bool) -> Arrays:
     op = node.op
     floats = [i for i, slot in enumerate(node.inputs) if graph.types[slot].is_float]
     result = graph.types[node.outputs[0]]
-    if op == "guard":
+    if op in ("guard", "stop_gradient"):
         return operands[:1]
     if op in REARRANGEMENTS and result.dtype in (np.float64, np.bool_):
         return _rearranged(node, operands)
