@@ -39,7 +39,10 @@ class Experiment:
             `(theta, step, key, state)`, and returns its value and the next state.
         root: θ*, from which errors are measured when there is no system.
         update: an optax transformation, which is given -y as its gradient. Its result is
-            multiplied by α_t if there is also a schedule.
+            multiplied by α_t if there is also a schedule. θ moves along y whether or not it
+            reverses its gradient.
+        update_sign: 1 to add the result of `update` to θ, or -1 to subtract it. It is needed
+            only where salyap cannot establish the direction, and says so.
         projection: a function of θ, applied after each step.
         average: whether to keep the Polyak-Ruppert average of the iterates.
         average_from: keep that average, but leave out this many first steps.
@@ -63,6 +66,7 @@ class Experiment:
         state0: Any = None,
         root: Any = None,
         update: Any = None,
+        update_sign: int | None = None,
         projection: Any = None,
         average: bool = False,
         average_from: int | None = None,
@@ -74,7 +78,14 @@ class Experiment:
         self.flat_theta0: np.ndarray = self.layout.flatten_one("theta0", theta0)
         self._root = None if root is None else self.layout.flatten_one("root", root)
         self.rule = Rule(
-            self.layout, self.flat_theta0, schedule, update, projection, average, average_from
+            self.layout,
+            self.flat_theta0,
+            schedule,
+            update,
+            projection,
+            average,
+            average_from,
+            update_sign,
         )
         self.noise: Noise | None = noise if isinstance(noise, Noise) else None
         self._sampler: Source | None = None

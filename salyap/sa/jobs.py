@@ -54,6 +54,8 @@ class Plan:
 
     def __init__(self, cells: Sequence[Recursion], request: Request, hardware: Hardware) -> None:
         self.request, first = request, cells[0]
+        for cell in cells:
+            cell.rule.turns.require_none_within(request.steps)
         self._numbers = [jax.tree.leaves(cell) for cell in cells]
         columns = zip(*self._numbers, strict=True)
         varies = tuple(any(number is not column[0] for number in column) for column in columns)

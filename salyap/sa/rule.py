@@ -1,6 +1,7 @@
 """How θ moves, given a measurement: recursion (2) and its variants."""
 
-from typing import Any, final
+import math
+from typing import Any, NamedTuple, final
 
 import equinox as eqx
 import jax
@@ -9,11 +10,32 @@ import numpy as np
 
 from salyap.graph.function import Function
 from salyap.inputs import InputError, real_number
+from salyap.sa.backwards import first_negative
 from salyap.sa.capture import capture, flat_value, require_function, vector_like
+from salyap.sa.direction import HOW_TO_STATE
 from salyap.sa.optimiser import Optimiser
 from salyap.sa.schedules import Constant, PerLeaf, Schedule, as_schedule
 from salyap.sa.sources import State
 from salyap.system.layout import Layout
+
+
+class Turns(NamedTuple):
+    """The first steps at which the schedule, and the update, would take θ against y."""
+
+    schedule: float
+    update: float
+
+    def require_none_within(self, steps: int) -> None:
+        if steps > self.schedule:
+            raise InputError(
+                f"the schedule is negative at step {self.schedule:,.0f}, where θ would run "
+                "backwards; take no more steps than that, or clip it with jnp.maximum(..., 0)"
+            )
+        if steps > self.update:
+            raise InputError(
+                "the direction of update= cannot be established, as it changes near step "
+                f"{self.update:,.0f}; if that is meant, {HOW_TO_STATE}"
+            )
 
 
 @final
@@ -24,6 +46,7 @@ class Rule(eqx.Module):
     optimiser: Optimiser | None
     projection: Function | None
     average_from: float | None
+    negative_from: float
 
     def __init__(
         self,
@@ -34,11 +57,16 @@ class Rule(eqx.Module):
         projection: Any,
         average: bool,
         average_from: int | None,
+        update_sign: int | None,
     ) -> None:
         if schedule is None and update is None:
             raise InputError("give schedule=, such as salyap.PowerLaw(), or an optax update=")
         self.schedule = Constant(1.0) if schedule is None else as_schedule(schedule, layout)
-        self.optimiser = None if update is None else Optimiser(update, layout, theta0)
+        self.negative_from = first_negative(self.schedule)
+        sign = None if update_sign is None else real_number("update_sign", update_sign)
+        if sign is not None and (update is None or abs(sign) != 1):
+            raise InputError("update_sign= must be 1 or -1, and goes with update=")
+        self.optimiser = None if update is None else Optimiser(update, sign, layout, theta0)
         self.projection = None if projection is None else _capture_projection(projection, layout)
         if not isinstance(average, bool | np.bool_):
             raise InputError("average must be True or False; average_from= sets where it starts")
@@ -51,6 +79,11 @@ class Rule(eqx.Module):
     def is_plain(self) -> bool:
         extras = self.optimiser is not None or self.projection is not None
         return not extras and not isinstance(self.schedule, PerLeaf)
+
+    @property
+    def turns(self) -> Turns:
+        update = math.inf if self.optimiser is None else self.optimiser.turns_at
+        return Turns(self.negative_from, update)
 
     def first_memory(self, theta: jax.Array) -> State:
         return () if self.optimiser is None else self.optimiser.start(theta)

@@ -1,5 +1,6 @@
 """One step at a time, for measurements that come from outside JAX."""
 
+import math
 from typing import Any, final
 
 import equinox as eqx
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 
 from salyap.inputs import InputError, require_x64
-from salyap.sa.rule import Rule
+from salyap.sa.rule import Rule, Turns
 from salyap.sa.sources import State
 from salyap.system.layout import Layout, is_traced
 
@@ -22,6 +23,7 @@ class Iterate(eqx.Module):
     flat_average: Any
     memory: State
     layout: Layout = eqx.field(static=True)
+    turns: Turns = eqx.field(static=True)
 
     @property
     def theta(self) -> Any:
@@ -47,6 +49,7 @@ def init(
     *,
     schedule: Any = None,
     update: Any = None,
+    update_sign: int | None = None,
     projection: Any = None,
     average: bool = False,
     average_from: int | None = None,
@@ -63,14 +66,20 @@ def init(
     require_x64()
     layout = Layout.of("theta0", theta0)
     theta = layout.flatten_one("theta0", theta0)
-    rule = Rule(layout, theta, schedule, update, projection, average, average_from)
+    rule = Rule(layout, theta, schedule, update, projection, average, average_from, update_sign)
     memory = rule.first_memory(theta)
-    return Iterate(rule, np.int64(0), theta, rule.first_average(theta), memory, layout)
+    return Iterate(rule, np.int64(0), theta, rule.first_average(theta), memory, layout, rule.turns)
 
 
 def step(state: Iterate, y: Any) -> Iterate:
     """The state after one step with the measurement `y`, taken at `state.theta`."""
     require_x64()
+    turn = min(state.turns)
+    if turn < math.inf and is_traced(state.steps):
+        message = f"the schedule or the update runs backwards from step {turn:,.0f}"
+        state = eqx.error_if(state, state.steps >= turn, message)
+    elif turn < math.inf:
+        state.turns.require_none_within(int(state.steps) + 1)
     return _step(state, state.layout.flatten_one("y", y))
 
 
@@ -79,4 +88,4 @@ def _step(state: Iterate, y: jax.Array) -> Iterate:
     rule = state.rule
     theta, memory, _ = rule.move(state.flat_theta, state.memory, rule.schedule(state.steps), y)
     average = rule.averaged(state.flat_average, theta, state.steps)
-    return Iterate(rule, state.steps + 1, theta, average, memory, state.layout)
+    return Iterate(rule, state.steps + 1, theta, average, memory, state.layout, state.turns)
