@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from salyap.gallery.chains import can_end, stationary_shares
 from salyap.inputs import InputError, real_array, real_number
 
 # Loose enough for probabilities that were computed in float32.
 ROW_TOLERANCE = 1e-5
+# A row that falls short of 1 by no more than this was likely written to a few digits, as 0.33.
+ROUNDED_BY_HAND = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +20,7 @@ class Process:
 
     `target` is the chain whose values are sought, and `behaviour` the one that is sampled.
     `kept` holds each row's number in the user's matrices, which had `states` rows.
+    `policy` is the user's own behaviour, if one was given: the chance of each row's action.
     """
 
     target: np.ndarray
@@ -26,6 +30,8 @@ class Process:
     start: np.ndarray
     kept: np.ndarray
     states: int
+    actions: int
+    policy: np.ndarray | None
 
     @property
     def size(self) -> int:
@@ -39,6 +45,11 @@ class Process:
     def discounted(self) -> np.ndarray:
         """γP among the states that are not terminal."""
         return self.discount * self.target[:, : self.size]
+
+    def name_of(self, row: int | np.integer) -> str:
+        """A row, as the user numbers it."""
+        state, action = divmod(self.kept[row], self.actions)
+        return f"row {state}" if self.actions == 1 else f"action {action} in state {state}"
 
     def rows_of(self, name: str, array: np.ndarray) -> np.ndarray:
         """The rows of `array` for the states that are not terminal. It may have no others."""
@@ -61,10 +72,14 @@ class Process:
         if len(closed) > 1:
             return None
         visited = classes == closed[0]
-        balance = np.eye(visited.sum()) - chain[np.ix_(visited, visited)].T + 1
         shares = np.zeros(self.size)
-        shares[visited] = np.maximum(np.linalg.solve(balance, np.ones(len(balance))), 1e-300)
+        shares[visited] = np.maximum(stationary_shares(chain[np.ix_(visited, visited)]), 1e-300)
         return shares
+
+
+def dense(value: object) -> object:
+    """A SciPy sparse matrix as an array, and anything else as it is."""
+    return value.toarray() if hasattr(value, "toarray") else value
 
 
 def probabilities(name: str, value: Any, may_leak: bool = False) -> np.ndarray:
@@ -73,24 +88,39 @@ def probabilities(name: str, value: Any, may_leak: bool = False) -> np.ndarray:
     With `may_leak`, a sum may be under 1, and a last column is added for the rest.
     """
     try:
-        array = np.asarray(value, np.float64)
+        array = np.asarray(dense(value), np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"{name} must be a rectangular array of probabilities") from None
+        raise InputError(
+            f"{name} must be a rectangular array of probabilities; "
+            "if its parts are sparse, use .toarray() on each"
+        ) from None
     if array.ndim == 0 or array.size == 0:
         raise InputError(f"{name} must be an array of probabilities, not {value!r}")
     _refuse_rows(name, ~np.isfinite(array).all(axis=-1), "holds NaN or infinity")
-    _refuse_rows(name, (array < 0).any(axis=-1), "has a negative probability")
+    rounding = _rounding(array)
+    _refuse_rows(name, (array < -rounding).any(axis=-1), "has a negative probability")
+    array = array.clip(0)
     if may_leak:
+        # However small, a chance of ending is no rounding: at discount 1 it sets the values.
         rest = 1 - array.sum(axis=-1, keepdims=True)
-        array = np.concatenate([array, np.where(rest > ROW_TOLERANCE, rest, 0)], axis=-1)
+        array = np.concatenate([array, np.where(rest > rounding, rest, 0)], axis=-1)
     sums = array.sum(axis=-1)
     wrong = np.abs(sums - 1) > ROW_TOLERANCE
     if wrong.any():
         first = sums[wrong].flat[0]
-        hint = "; if the rest ends an episode, pass episodic=True"
-        suits = first < 1 and name == "transitions"
-        _refuse_rows(name, wrong, f"sums to {first:.6g}, not 1{hint if suits else ''}")
+        cure = "renormalise by dividing each row by its sum"
+        if first < 1 - ROUNDED_BY_HAND and name == "transitions":
+            cure = f"if the rest ends an episode, pass episodic=True, or else {cure}"
+        _refuse_rows(name, wrong, f"sums to {first:.6g}, not 1; {cure}")
     return array / sums[..., None]
+
+
+@np.errstate(over="ignore")
+def _rounding(rows: np.ndarray) -> np.ndarray:
+    """What rounding may have done to the sum of each row, in the precision that holds them all."""
+    precision = np.float32 if (rows.astype(np.float32) == rows).all() else np.float64
+    terms = np.count_nonzero(rows, axis=-1, keepdims=True)
+    return np.minimum(float(np.finfo(precision).eps) * terms, ROW_TOLERANCE)
 
 
 def _refuse_rows(name: str, wrong: Any, fault: str) -> None:
@@ -132,7 +162,11 @@ def reward_process(
     else:
         policy, sampled = np.ones((states, 1)), _behaviour(behaviour, target, kept, episodic)
     if discount == 1:
-        _require_ending(target.sum(axis=1) > 0, ends)
+        _refuse_rows(
+            "transitions",
+            ~can_end(target.sum(axis=1) > 0, ends),
+            "never leads to a terminal state, which discount 1 needs; name them with terminal=",
+        )
     count = policy.shape[1]
 
     def on_pairs(array: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -148,11 +182,13 @@ def reward_process(
         start=(_start(start, kept, states)[:, None] * policy[kept]).ravel(),
         kept=(kept[:, None] * count + np.arange(count)).ravel(),
         states=states * count,
+        actions=count,
+        policy=None if behaviour is None else policy[kept],
     )
 
 
 def _rewards(rewards: Any, shape: tuple[int, ...], states: int) -> np.ndarray:
-    array = real_array("rewards", rewards)
+    array = real_array("rewards", dense(rewards))
     if array.shape in ((), shape[:-1]):
         return np.broadcast_to(array[..., None], shape)
     if array.shape == (*shape[:-1], states):
@@ -182,19 +218,6 @@ def _state_numbers(name: str, given: Any, states: int) -> np.ndarray:
     if ((numbers % 1 != 0) | (numbers < -states) | (numbers >= states)).any():
         raise InputError(f"{name} must name states from 0 to {states - 1}, not {given!r}")
     return numbers.astype(int) % states
-
-
-def _require_ending(reaches: np.ndarray, ends: np.ndarray) -> None:
-    can_end, newly = ends.copy(), ends
-    while newly.any():
-        newly = np.zeros_like(ends)
-        newly[: len(reaches)] = reaches[:, can_end].any(axis=1) & ~can_end[: len(reaches)]
-        can_end |= newly
-    _refuse_rows(
-        "transitions",
-        ~can_end,
-        "never leads to a terminal state, which discount 1 needs; name them with terminal=",
-    )
 
 
 def _policy(behaviour: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -7,13 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from salyap.gallery.markov import Process, probabilities, reward_process
+from salyap.gallery.chains import can_end, total_rewards
+from salyap.gallery.markov import ROW_TOLERANCE, Process, dense, probabilities, reward_process
 from salyap.gallery.rl_sampler import TemporalDifference
 from salyap.inputs import InputError, real_array
 from salyap.sa.experiment import Experiment
 from salyap.system import System
 
 SAMPLINGS = ("independent", "trajectory", "synchronous")
+# An action is better only by more than this share of the rewards summed. It allows for thousands
+# of roundings, since at discount 1 a tie taken for a gain may lead into a loop without end.
+VALUE_ROUNDING = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,12 +133,15 @@ def q_learning(
 
     `transitions` is (states, actions, states), `rewards` is (states, actions) or like
     `transitions`, and `features` is (states, actions, d). `behaviour` is the policy that picks
-    actions, as (states, actions); by default it is uniform. The rest is as for `td0`.
+    actions, as (states, actions); by default it is uniform. `distribution`, over pairs, may be
+    given in its place. The rest is as for `td0`.
     """
     process = reward_process(transitions, rewards, discount, actions=True, **chain)
-    actions = np.shape(transitions)[1]
+    actions = process.actions
     table = _features(process, _by_pair("features", features, 3, actions))
     shares = _visits(process, sampling, _by_pair("distribution", distribution, 2, actions), table)
+    if process.policy is not None:
+        _require_policy_followed(process.policy, shares, sampling)
     ahead = process.discounted.reshape(process.size, -1, actions).sum(axis=2)
     rewards = process.mean_rewards
 
@@ -143,7 +150,7 @@ def q_learning(
         errors = shares * (rewards + ahead @ q.reshape(-1, actions).max(axis=1) - q)
         return errors.reshape(theta.shape) if table is None else errors @ table
 
-    optimal = _optimal_values(rewards, ahead, actions)
+    optimal = _optimal_values(process, ahead)
     theta0 = np.zeros(optimal.shape if table is None else table.shape[1])
     guess = optimal if table is None else np.linalg.lstsq(table, optimal.ravel())[0]
     sampler = TemporalDifference(process, table, shares, sampling, actions, corrected=False)
@@ -168,7 +175,7 @@ def _prediction(
 
     zeros = np.zeros(len(offset))
     theta0 = {"weights": zeros, "correction": zeros.copy()} if corrected else zeros
-    values = np.linalg.solve(np.eye(process.size) - process.discounted, process.mean_rewards)
+    values = total_rewards(process.discounted, process.mean_rewards)
     sampler = TemporalDifference(process, table, shares, sampling, 1, corrected)
     return Problem(System(f, guess=theta0), sampler, theta0, shares, values)
 
@@ -176,7 +183,7 @@ def _prediction(
 def _by_pair(name: str, value: Any, axes: int, actions: int) -> np.ndarray | None:
     if value is None:
         return None
-    array = real_array(name, value)
+    array = real_array(name, dense(value))
     if array.ndim != axes or array.shape[1] != actions:
         wanted = "(states, actions, d)" if axes == 3 else "(states, actions)"
         raise InputError(f"{name} must have shape {wanted}, not {array.shape}")
@@ -186,7 +193,7 @@ def _by_pair(name: str, value: Any, axes: int, actions: int) -> np.ndarray | Non
 def _features(process: Process, features: Any) -> np.ndarray | None:
     if features is None:
         return None
-    table = process.rows_of("features", real_array("features", features))
+    table = process.rows_of("features", real_array("features", dense(features)))
     return table.reshape(len(table), -1)
 
 
@@ -197,38 +204,60 @@ def _visits(process: Process, sampling: str, given: Any, features: Any) -> np.nd
     if given is not None:
         if sampling != "independent":
             raise InputError(f"distribution= is for independent sampling, not {sampling}")
-        shares = process.rows_of("distribution", real_array("distribution", given))
+        shares = process.rows_of("distribution", real_array("distribution", dense(given)))
+        if shares.size != process.size:
+            raise InputError(
+                f"distribution must hold one number for each state, not {shares.shape}"
+            )
         return probabilities("distribution", shares.ravel())
     if sampling == "synchronous":
         return np.ones(process.size)
     stationary = process.stationary()
     if stationary is not None and (features is not None or stationary.all()):
         return stationary
-    if sampling == "independent" and features is None:
+    if sampling == "independent" and features is None and process.policy is None:
         return np.full(process.size, 1 / process.size)
-    fault = (
-        "the chain has several closed classes of states"
-        if stationary is None
-        else f"in the long run the chain never visits row {process.kept[stationary.argmin()]}"
-    )
+    chain = "the chain" if process.policy is None else "the chain under behaviour="
+    if stationary is None:
+        fault = f"{chain} has several closed classes of states"
+    else:
+        fault = f"in the long run {chain} never visits {process.name_of(stationary.argmin())}"
     raise InputError(
         f"{fault}; name the states that end an episode with terminal=, "
         "or sample independently from a distribution="
     )
 
 
-def _optimal_values(rewards: np.ndarray, ahead: np.ndarray, actions: int) -> np.ndarray:
+def _require_policy_followed(policy: np.ndarray, shares: np.ndarray, sampling: str) -> None:
+    """In Q-learning the behaviour does nothing but choose which pairs are updated."""
+    if sampling == "synchronous":
+        raise InputError("synchronous sampling updates every action, so leave out behaviour=")
+    by_state = shares.reshape(policy.shape)
+    followed = by_state.sum(axis=1, keepdims=True) * policy
+    if not np.allclose(by_state, followed, rtol=ROW_TOLERANCE, atol=0):
+        raise InputError(
+            "distribution= picks actions otherwise than behaviour= does; give only one of them"
+        )
+
+
+def _optimal_values(process: Process, ahead: np.ndarray) -> np.ndarray:
     """Q* by policy iteration, from the uniform policy."""
-    states = ahead.shape[1]
-    moves, gains = ahead.reshape(states, actions, states), rewards.reshape(states, actions)
-    policy = np.full((states, actions), 1 / actions)
-    while True:
-        chain = np.einsum("sa,sat->st", policy, moves)
-        values = np.linalg.solve(np.eye(states) - chain, (policy * gains).sum(axis=1))
-        q = gains + moves @ values
-        better = q.max(axis=1) > values + 1e-12 * np.abs(q).max()
-        if not better.any():
-            return q
-        policy[better] = np.eye(actions)[q.argmax(axis=1)[better]]
-        if np.linalg.cond(np.eye(states) - np.einsum("sa,sat->st", policy, moves), 1) > 1e14:
+    states, actions = ahead.shape[1], process.actions
+    moves, gains = ahead.reshape(states, actions, states), process.mean_rewards.reshape(states, -1)
+    exits = process.target[:, process.size :].sum(axis=1).reshape(states, actions, 1)
+    reaches, ends = np.concatenate([moves, exits], axis=2), np.arange(states + 1) == states
+    policy, tried = np.full((states, actions), 1 / actions), set[bytes]()
+    # Rounding may lead back to a policy, among several that are as good.
+    while policy.tobytes() not in tried:
+        tried.add(policy.tobytes())
+        chain = np.einsum("sa,sat->st", policy, reaches)
+        if process.discount == 1 and not can_end(chain > 0, ends).all():
             raise InputError("some policy earns rewards for ever; the discount must be under 1")
+        earned = np.einsum("sa,ksa->sk", policy, [gains, np.abs(gains)])
+        values, sizes = total_rewards(chain[:, :states], earned).T
+        q = gains + moves @ values
+        # Each entry is as uncertain as the terms of its own sum are large.
+        sure = q - VALUE_ROUNDING * (np.abs(gains) + moves @ sizes)
+        better = sure.max(axis=1) > values + VALUE_ROUNDING * sizes
+        policy[better] = np.eye(actions)[sure.argmax(axis=1)[better]]
+    return q
