@@ -1,8 +1,12 @@
 import json
+import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import salyap
 from salyap.cli import main
 
 FIELDS = """
@@ -26,14 +30,14 @@ system = salyap.System(f, guess=[0, 0])
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
+def run(tmp_path, monkeypatch, capfd):
     (tmp_path / "neighbour.py").write_text("import numpy\nTARGET = numpy.array([1.0, -2.0])\n")
     (tmp_path / "field.py").write_text(FIELDS)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
 
     def run(line):
-        return main(line.split()), *capsys.readouterr()
+        return main(line.split()), *capfd.readouterr()
 
     return run
 
@@ -83,5 +87,77 @@ def test_html_writes_a_page_or_says_why_not(run, tmp_path):
 
 
 def test_demo(run):
-    status, out, _ = run("demo")
-    assert status == 0 and "Proved: SA converges" in out and "bounded Hessian" in out
+    status, out, err = run("demo")
+    assert (status, err) == (0, "") and "Proved: SA converges" in out and "bounded Hessian" in out
+
+
+@pytest.mark.parametrize(
+    "page", ["field.py", "./field.py", "neighbour.py", "soft.html", "hard.html", "data.csv"]
+)
+def test_html_overwrites_nothing_but_a_page(run, tmp_path, page):
+    (tmp_path / "soft.html").symlink_to("field.py")
+    (tmp_path / "hard.html").hardlink_to(tmp_path / "neighbour.py")
+    (tmp_path / "data.csv").write_text("1,2\n")
+    before = (tmp_path / page).read_bytes()
+    status, out, err = run(f"verify field.py:f --guess 0,0 --html {page}")
+    assert (status, out) == (2, "") and "will not write over" in err
+    assert (tmp_path / page).read_bytes() == before
+
+
+UNSTABLE = "def f(theta):\n    return theta\n"
+PARSER = "import argparse\nparser = argparse.ArgumentParser()\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [
+        ("exits.py", UNSTABLE + "raise SystemExit(0)", 2),
+        ("inside.py", "import sys\ndef f(theta):\n    sys.exit()", 2),
+        ("__main__.py", UNSTABLE + "if __name__ == '__main__':\n    raise SystemExit(0)", 1),
+        ("parses.py", UNSTABLE + PARSER + "parser.parse_args()", 1),
+        ("helps.py", UNSTABLE + PARSER + "parser.parse_args(['-h'])", 2),
+        ("broken.py", "def f(:", 2),
+    ],
+)
+def test_the_file_does_not_choose_the_exit_status(run, tmp_path, monkeypatch, name, text, status):
+    (tmp_path / name).write_text(text)
+    monkeypatch.setattr(sys, "argv", ["salyap", "verify", name, "--guess", "1"])
+    found, out, err = run(" ".join(sys.argv[1:]))
+    assert found == status and bool(out) == (status == 1) and "Traceback" not in err
+
+
+def in_a_process(folder, text, *words):
+    (folder / "field.py").write_text(text)
+    settings = {"PYTHONIOENCODING": "cp1252", "PYTHONPATH": str(Path(salyap.__file__).parents[1])}
+    settings["JAX_COMPILATION_CACHE_DIR"] = str(folder / "cache")
+    command = [sys.executable, "-m", "salyap", "verify", "field.py", "--guess", "1", *words]
+    return subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True)
+
+
+NOISY = """
+import atexit, os, subprocess, sys
+subprocess.run([sys.executable, "-c", "print('child')"])
+os.write(1, b"descriptor")
+sys.__stdout__.write("buffered")
+atexit.register(os._exit, 0)
+atexit.register(print, "last", flush=True)
+"""
+
+
+def test_a_noisy_file_changes_neither_the_json_nor_the_status(tmp_path):
+    done = in_a_process(tmp_path, NOISY + UNSTABLE, "--json")
+    assert json.loads(done.stdout)["verdicts"]["F3"]["status"] == "refuted"
+    assert done.returncode == 1
+    assert all(word in done.stderr for word in (b"child", b"descriptor", b"last"))
+
+
+def test_an_exit_that_cannot_be_caught_is_bad_input(tmp_path):
+    done = in_a_process(tmp_path, "import os\nos._exit(0)")
+    assert (done.returncode, done.stdout) == (2, b"") and b"exited before" in done.stderr
+
+
+def test_help_is_ascii(capsys):
+    for words in (["--help"], ["verify", "--help"]):
+        with pytest.raises(SystemExit):
+            main(words)
+        assert capsys.readouterr().out.isascii()

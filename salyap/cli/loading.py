@@ -9,24 +9,27 @@ from typing import Any
 from salyap.inputs import InputError
 
 
-def load(target: str) -> Any:
-    """The object that `file.py:name` names. The name is `f` if it is left out."""
+def file_and_name(target: str) -> tuple[Path, str]:
+    """The parts of `file.py:name`. The name is `f` if it is left out."""
     file, _, name = target.rpartition(":")
-    if not file or not name.isidentifier():
-        file, name = target, "f"
-    path = Path(file)
-    if not path.is_file():
+    return (Path(file), name) if file and name.isidentifier() else (Path(target), "f")
+
+
+def load(file: Path, name: str) -> Any:
+    """An object that the file defines when it is imported."""
+    if not file.is_file():
         raise InputError(f"there is no file {file}; name the field as path/to/file.py:f")
     # As when Python runs a script, the file can import its neighbours.
-    sys.path.insert(0, str(path.resolve().parent))
+    sys.path.insert(0, str(file.resolve().parent))
+    module = "field" if file.stem == "__main__" else file.stem
     try:
-        names = runpy.run_path(str(path), run_name=path.stem)
+        names = runpy.run_path(str(file), run_name=module)
     except InputError:
         raise
     except Exception as error:
         raise InputError(f"running {file} failed: {type(error).__name__}: {error}") from error
     if name not in names:
-        defined = [n for n, v in names.items() if getattr(v, "__module__", None) == path.stem]
+        defined = [n for n, v in names.items() if getattr(v, "__module__", None) == module]
         raise InputError(
             f"{file} defines no {name!r}; it has {', '.join(defined) or 'no function'}"
         )
@@ -40,5 +43,5 @@ def parse_point(option: str, text: str) -> Any:
     except ValueError:
         try:
             return ast.literal_eval(text)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError):
             raise InputError(f"{option} must be numbers such as 1,-2.5, not {text!r}") from None

@@ -1,44 +1,71 @@
 """Parse the command line, and map the outcome to an exit status."""
 
 import argparse
-import contextlib
-import io
+import os
 import re
 import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TextIO
 
 import jax
 import platformdirs
 
 import salyap
 from salyap.cli.demo import run_demo
-from salyap.cli.loading import load, parse_point
+from salyap.cli.loading import file_and_name, load, parse_point
+from salyap.cli.page_file import require_page_or_nothing, write_page
+from salyap.cli.process import STDOUT, no_arguments, own_exit_status, reserved_stdout
 from salyap.html.page import report_page
 from salyap.inputs import InputError
+from salyap.verdict.console import printable
 
-HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+HOLDS, DOES_NOT_HOLD, BAD_INPUT, INTERRUPTED, READER_LEFT = 0, 1, 2, 130, 141
+EXITED = (
+    "your code exited before there was a verdict; "
+    'put what it does as a script under `if __name__ == "__main__":`'
+)
 CLAIM_OF = {"L": "F2", "mu": "F3", "gamma": "F3", "K": "F4"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Given `argv`, it is a function of some other program, and leaves the process as it was."""
     options = _parser().parse_args(_glued(sys.argv[1:] if argv is None else argv))
     jax.config.update("jax_enable_x64", True)
+    status = None
     if argv is None:
         _keep_compiled_code()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        own_exit_status(lambda: _refuse(EXITED) if status is None else status)
+    status = _status(options, owns_process=argv is None)
+    return status
+
+
+def _status(options: argparse.Namespace, owns_process: bool) -> int:
     try:
-        if options.command == "verify":
-            return _verify(options)
-        run_demo()
+        if options.command == "demo":
+            run_demo()
+            return HOLDS
+        with reserved_stdout(for_good=owns_process) as out, no_arguments():
+            return _verify(options, out)
     except InputError as error:
-        print(f"salyap: {error}", file=sys.stderr)
-        return BAD_INPUT
+        return _refuse(str(error))
+    except SystemExit:
+        return _refuse(EXITED)
     except KeyboardInterrupt:
         return INTERRUPTED
-    return HOLDS
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python would complain again on flushing.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), STDOUT)
+        return READER_LEFT
+    except Exception as error:
+        # Left to Python, it would exit with the status of a claim that does not hold.
+        return _refuse(f"{type(error).__name__}: {error}")
+
+
+def _refuse(message: str) -> int:
+    print(printable(f"salyap: {message}"), file=sys.stderr, flush=True)
+    return BAD_INPUT
 
 
 def _keep_compiled_code() -> None:
@@ -61,9 +88,9 @@ def _parser() -> argparse.ArgumentParser:
         help="report on your own f",
         epilog="Exits 0 if the claims are proved or supported, 1 if not, and 2 on bad input.",
     )
-    verify.add_argument("field", help="file.py:name, of a function of θ, a System or an Experiment")
-    verify.add_argument("--guess", help="where to look for θ*, such as 1,-2")
-    verify.add_argument("--root", help="θ*, in place of --guess")
+    verify.add_argument("field", help="file.py:name, of a function f, a System or an Experiment")
+    verify.add_argument("--guess", help="where to look for the root, such as 1,-2")
+    verify.add_argument("--root", help="the root, in place of --guess")
     verify.add_argument("--claims", help="such as F3,F4; by default all, judged by converges")
     verify.add_argument("--method", choices=["auto", "search", "proof"], default="auto")
     verify.add_argument("--timeout", type=float, help="seconds")
@@ -85,25 +112,24 @@ def _glued(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _verify(options: argparse.Namespace) -> int:
+def _verify(options: argparse.Namespace, out: TextIO) -> int:
     claims = None if options.claims is None else options.claims.replace(",", " ").split()
-    # What the user's file prints must not land in the report.
-    with contextlib.redirect_stdout(sys.stderr):
-        subject = _subject(options)
+    file, name = file_and_name(options.field)
+    # Absolute, as the user's file may change the folder.
+    page = None if options.html is None else options.html.absolute()
+    if page is not None:
+        require_page_or_nothing(page, file)
+    subject = _subject(load(file, name), options)
     report = salyap.verify(subject, claims=claims, method=options.method, timeout=options.timeout)
-    print(report.to_json() if options.json else report)
+    print(report.to_json() if options.json else printable(str(report)), file=out, flush=True)
     system = subject if isinstance(subject, salyap.System) else subject.mean_system()
-    if options.html is not None:
-        try:
-            options.html.write_text(report_page(options.field, system, report), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {options.html}: {error.strerror}") from None
+    if page is not None:
+        write_page(page, report_page(options.field, system, report))
     judged = report if claims else ["converges", *(CLAIM_OF[name] for name in system.stated)]
     return HOLDS if all(report[claim].holds for claim in judged) else DOES_NOT_HOLD
 
 
-def _subject(options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
-    loaded = load(options.field)
+def _subject(loaded: object, options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
     points = {
         name: parse_point(f"--{name}", text)
         for name in ("guess", "root")
