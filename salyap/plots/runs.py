@@ -27,6 +27,8 @@ def mean_square(
     ax = axes(ax, xlabel="step $t$", ylabel=_MSE, xscale="log", yscale="log")
     times, mse, spread = runs.times[1:], runs.mse[1:], 2 * runs.mse_stderr[1:]
     finite = np.isfinite(mse)
+    if runs.unstable_root:
+        label += r" (from an unstable $\theta^*$)"
     colour = SERIES[len(ax.collections) % len(SERIES)]
     ax.plot(times[finite], mse[finite], color=colour, label=label)
     low, high = mse[finite] - spread[finite], mse[finite] + spread[finite]

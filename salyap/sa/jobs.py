@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -41,6 +42,7 @@ class Outcome(NamedTuple):
     """A finished tile. `records` are (times, cells, ...), and `frozen` is (cells, runs).
 
     `final` and `average`, if they were asked for, are those of the first cell, as (d, runs).
+    They are NaN where a run has diverged.
     """
 
     records: Record
@@ -50,12 +52,24 @@ class Outcome(NamedTuple):
 
 
 class Plan:
-    """How cells of one structure are run. Numbers that are the same object are passed once."""
+    """How cells of one structure are run. Numbers that are the same object are passed once.
 
-    def __init__(self, cells: Sequence[Recursion], request: Request, hardware: Hardware) -> None:
+    Unless it is `quiet`, as where the result will say so, it warns of an unstable θ*.
+    """
+
+    def __init__(
+        self, cells: Sequence[Recursion], request: Request, hardware: Hardware, quiet: bool = False
+    ) -> None:
         self.request, first = request, cells[0]
         for cell in cells:
             cell.rule.turns.require_none_within(request.steps)
+        if not quiet and (count := sum(cell.at_saddle for cell in cells)):
+            warnings.warn(
+                f"in {count:,} of the cells, mse is measured from a root θ* that is unstable, and "
+                "that runs do not approach; give the System another guess=, or record metrics=",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         self._numbers = [jax.tree.leaves(cell) for cell in cells]
         columns = zip(*self._numbers, strict=True)
         varies = tuple(any(number is not column[0] for number in column) for column in columns)
@@ -97,15 +111,38 @@ def numbers_held(plan: Plan, recursion: Recursion) -> int:
 
 
 def run_job(job: Job, on_progress: Callable[[int], None] = lambda steps: None) -> Outcome:
-    """Run a tile, and report its steps, times its real runs, as they are done."""
-    program, request, times = job.program, job.request, job.request.times
+    """Run a tile, and report its steps, times its real runs, as they are done.
+
+    A run that is outside the radius at some record has diverged, unless it ends inside. That is
+    known only at the end, so the records that it was wrongly left out of are then made again.
+    """
+    times = job.request.times
+    nobody = np.zeros(job.program.tiling[:2], bool)
+    outcome, last_outside = _run(job, times, nobody, on_progress)
+    returning = (last_outside >= 0) & (last_outside < job.request.steps)
+    if not returning.any():
+        return outcome
+    early = times[times <= last_outside[returning].max()]
+    again = _run(job, early, returning, lambda steps: on_progress(0))[0].records
+    records = jax.tree.map(
+        lambda new, old: np.concatenate([new, old[len(early) :]]), again, outcome.records
+    )
+    return outcome._replace(records=records)
+
+
+def _run(
+    job: Job, times: np.ndarray, returning: np.ndarray, on_progress: Callable[[int], None]
+) -> tuple[Outcome, np.ndarray]:
+    """The tile up to the last of `times`, and the last of them at which each run was outside."""
+    program, request = job.program, job.request
     cells, width, block, _, rows = program.tiling
     real = min(width, request.runs - job.first_run)
     paths = int(np.clip(request.paths - job.first_run, 0, real))
     carry, parts = _blank_carry(program, _types(job.numbers)), []
     stride = FIRST_CALL_OPERATIONS // (job.operations * cells * width)
     now = recorded = 0
-    while now < request.steps:
+    last_outside = np.full((cells, width), -1)
+    while now < times[-1]:
         ahead = times[recorded : recorded + rows]
         end = min(now + max(stride, block), ahead[-1])
         ahead = ahead[ahead <= end]
@@ -113,28 +150,34 @@ def run_job(job: Job, on_progress: Callable[[int], None] = lambda steps: None) -
         stops[: len(ahead)] = ahead
         span, started = np.array([job.first_run, request.runs, now, end]), time.perf_counter()
         carry, records, frozen = advance(
-            job.numbers, request.key, span, stops, carry, program=program
+            job.numbers, request.key, span, stops, returning, carry, program=program
         )
         made = _trimmed(records, len(ahead), real, paths)
         if len(ahead):
             parts.append(made)
+            outside = np.asarray(records.outside)[: len(ahead), :, :real]
+            if outside.any():
+                latest = np.where(outside, ahead[:, None, None], -1).max(axis=0)
+                last_outside[:, :real] = np.maximum(last_outside[:, :real], latest)
         pace = (end - now) / (time.perf_counter() - started)
         stride = max(int(CALL_SECONDS * pace), stride // 2)
         on_progress(int(end - now) * real)
         now, recorded = end, recorded + len(ahead)
     final, average = (
-        np.asarray(part)[..., :real] if job.keeps_ends and part is not None else None
+        np.where(last_outside[0, :real] == now, np.nan, np.asarray(part)[..., :real])
+        if job.keeps_ends and part is not None
+        else None
         for part in (carry.theta, carry.average)
     )
     whole = jax.tree.map(lambda *pieces: np.concatenate(pieces), *parts)
-    return Outcome(whole, np.asarray(frozen)[:, :real], final, average)
+    return Outcome(whole, np.asarray(frozen)[:, :real], final, average), last_outside
 
 
 def _trimmed(records: Record, rows: int, runs: int, paths: int) -> Record:
     """The records without their padding."""
     kept = jax.tree.map(lambda array: np.asarray(array)[:rows], records)
     values = None if kept.values is None else kept.values[..., :runs]
-    return kept._replace(values=values, paths=kept.paths[..., :paths].copy())
+    return kept._replace(values=values, paths=kept.paths[..., :paths].copy(), outside=None)
 
 
 def _array(number: Any) -> Any:

@@ -42,13 +42,17 @@ def _restore_program(skeleton: Recursion, *others: Any) -> Program:
 
 
 class Record(NamedTuple):
-    """A tile at one step. `mean` and `spread`, the sum of squared deviations, are of survivors."""
+    """A tile at one step. `mean` and `spread`, the sum of squared deviations, are of survivors.
+
+    `outside` marks the runs that are lost, or beyond the escape radius.
+    """
 
     survivors: Any
     mean: Any
     spread: Any
     values: Any
     paths: Any
+    outside: Any
 
 
 class Tile:
@@ -94,17 +98,17 @@ class Tile:
 
         return step
 
-    def record(self, carry: Carry, runs: jax.Array) -> Record:
+    def record(self, carry: Carry, runs: jax.Array, returning: jax.Array) -> Record:
         values = self._split(self._over_lanes(Recursion.observe, carry))
-        theta = self._split(carry.theta)
-        alive = jnp.isfinite(theta).all(axis=1, keepdims=True)
+        theta, outside = self._split(carry.theta), self._outside(carry.theta)
+        alive = (returning | ~outside)[:, None]
         counted = alive & (self.runs < runs)
         survivors = counted.sum(axis=-1)
         mean = jnp.where(counted, values, 0).sum(axis=-1) / jnp.maximum(survivors, 1)
         spread = (jnp.where(counted, values - mean[..., None], 0) ** 2).sum(axis=-1)
         kept = jnp.where(alive, values, jnp.inf) if self.program.keeps_values else None
         paths = jnp.where(alive, theta, jnp.nan)[..., : self.program.paths]
-        return Record(survivors, mean, spread, kept, paths)
+        return Record(survivors, mean, spread, kept, paths, outside)
 
     def frozen(self, carry: Carry, time: jax.Array) -> jax.Array:
         """The runs in which rounding swallows most of the next changes to some coordinate."""
@@ -120,7 +124,11 @@ class Tile:
             return recursion.has_root & (jnp.abs(theta - recursion.centre) <= near)
 
         balance = lax.fori_loop(0, FROZEN_PROBE_STEPS, add, jnp.zeros_like(theta))
-        return self._split((balance > 0) & ~self._over_lanes(arrived, theta)).any(axis=1)
+        stuck = self._split((balance > 0) & ~self._over_lanes(arrived, theta)).any(axis=1)
+        return stuck & ~self._outside(theta)
+
+    def _outside(self, theta: jax.Array) -> jax.Array:
+        return self._split(self._over_lanes(Recursion.is_outside, theta)).any(axis=1)
 
     def _recursion(self, own: dict[int, Any]) -> Recursion:
         return self.program.structure.unflatten(own.get(*item) for item in enumerate(self.shared))
@@ -148,17 +156,24 @@ class Tile:
 
 @kernel("program")
 def advance(
-    numbers: Any, key: jax.Array, span: jax.Array, stops: jax.Array, carry: Carry, program: Program
+    numbers: Any,
+    key: jax.Array,
+    span: jax.Array,
+    stops: jax.Array,
+    returning: jax.Array,
+    carry: Carry,
+    program: Program,
 ) -> tuple[Carry, Record, jax.Array]:
     """Take a tile from step `begin` to `end`, with a record at each of `stops` on the way.
 
     `span` is (first run, count of all runs, begin, end). `stops` ends with `NEVER`, and `carry`
-    is ignored when `begin` is 0. Also gives the runs that rounding has frozen.
+    is ignored when `begin` is 0. The runs marked in `returning` count as survivors even while
+    they are outside. Also gives the runs that rounding has frozen.
     """
     first_run, runs, begin, end = span
     tile, (block, unroll) = Tile(program, numbers, key, first_run), program.tiling[2:4]
     carry = jax.tree.map(lambda new, old: jnp.where(begin == 0, new, old), tile.start(), carry)
-    shapes = jax.eval_shape(tile.record, carry, runs)
+    shapes = jax.eval_shape(tile.record, carry, runs, returning)
     records = jax.tree.map(lambda s: jnp.zeros((len(stops) - 1, *s.shape), s.dtype), shapes)
 
     def run_block(state: Any) -> Any:
@@ -171,7 +186,7 @@ def advance(
             carry = _repeat(step, time - first, stop - first, carry, unroll)
 
             def write(log: Any) -> Any:
-                row, record = log[0], tile.record(carry, runs)
+                row, record = log[0], tile.record(carry, runs, returning)
                 put = functools.partial(lax.dynamic_update_index_in_dim, index=row, axis=0)
                 return row + 1, jax.tree.map(put, log[1], record)
 

@@ -15,17 +15,20 @@ from salyap.sa.bits import Key
 from salyap.sa.capture import capture, require_function, vector_like
 from salyap.sa.experiment import Experiment
 from salyap.sa.rule import Rule
+from salyap.sa.saddle import has_unstable_root
 from salyap.sa.single import in_float32
 from salyap.sa.sources import Source, State
 from salyap.system.layout import Layout
 
 ESCAPE_FACTOR = 1e10
+# A `while_loop` may never end once a number overflows. Up to here, fourth powers of θ do not.
+LOOP_LIMIT = 1e75
 ERROR = "mse"
 AVERAGED = "averaged_"
 
 
 class Carry(NamedTuple):
-    """A run between two steps. Some coordinate of `theta` is NaN once the run has diverged."""
+    """A run between two steps. Some coordinate of `theta` is NaN once the run is lost for good."""
 
     theta: jax.Array
     state: State
@@ -35,13 +38,21 @@ class Carry(NamedTuple):
 
 @final
 class Recursion(eqx.Module):
-    """An experiment with what is recorded of it. `centre` is θ* if that is known, or else θ_0."""
+    """An experiment with what is recorded of it. `centre` is θ* if that is known, or else θ_0.
+
+    A run that is further than `limit` from the centre is lost for good. The user's own radius is
+    such a limit. The default one is not: a run may overshoot it and come back.
+
+    `at_saddle` says that θ* is unstable and f is not affine, so that runs may settle elsewhere.
+    """
 
     source: Source
     rule: Rule
     theta0: np.ndarray
     centre: np.ndarray
     escape_radius: float
+    limit: float
+    at_saddle: bool
     metrics: tuple[Function, ...]
     metric_names: tuple[str, ...] = eqx.field(static=True)
     has_root: bool = eqx.field(static=True)
@@ -56,14 +67,21 @@ class Recursion(eqx.Module):
         self.theta0 = experiment.flat_theta0
         self.centre = self.theta0 if root is None else root
         self.has_root = root is not None
+        system = experiment.system
+        self.at_saddle = (
+            system is not None and not system.is_affine and bool(has_unstable_root(system))
+        )
+        self.metric_names = tuple(metrics)
+        self.metrics = tuple(_metric(*item, experiment.layout) for item in metrics.items())
+        limit = 0.0
         if escape_radius is None:
+            limit = LOOP_LIMIT if _has_loop(self.source, self.metrics) else sys.float_info.max
             escape_radius = ESCAPE_FACTOR * np.abs([*self.theta0, *self.centre, 1.0]).max()
         elif escape_radius == np.inf:
             escape_radius = sys.float_info.max
         distance = np.abs(self.theta0 - self.centre).max()
         self.escape_radius = real_number("escape_radius", escape_radius, above=distance)
-        self.metric_names = tuple(metrics)
-        self.metrics = tuple(_metric(*item, experiment.layout) for item in metrics.items())
+        self.limit = max(limit, self.escape_radius)
 
     @property
     def quantities(self) -> dict[str, tuple[int, ...]]:
@@ -95,9 +113,14 @@ class Recursion(eqx.Module):
     ) -> tuple[jax.Array, State, State, jax.Array]:
         y, state = self.source.measure(self._harmless(theta, self.source), step, drawn, state)
         theta, memory, change = self.rule.move(theta, memory, size, y)
-        # NaN lasts, so an escape is remembered at no cost even if the run would have come back.
-        inside = jnp.abs(theta - self.centre) <= self.escape_radius
+        # NaN lasts, so passing the limit is remembered at no cost.
+        inside = jnp.abs(theta - self.centre) <= self.limit
         return jnp.where(inside, theta, jnp.nan), state, memory, change
+
+    def is_outside(self, theta: jax.Array) -> jax.Array:
+        """Whether each coordinate is lost, or is past a radius that it may yet come back into."""
+        far = jnp.abs(theta - self.centre) > self.escape_radius
+        return ~jnp.isfinite(theta) | (far & (self.escape_radius < self.limit))
 
     def observe(self, carry: Carry) -> jax.Array:
         """The recorded quantities, as one flat vector."""
@@ -108,13 +131,17 @@ class Recursion(eqx.Module):
             values += [metric(self._harmless(point, metric)) for metric in self.metrics]
         return jnp.concatenate([jnp.ravel(value) for value in values])
 
-    def _harmless(self, theta: jax.Array, reader: Any) -> jax.Array:
+    def _harmless(self, theta: jax.Array, reader: Source | Function) -> jax.Array:
         """θ, without the NaN on which a `while_loop` of the user's might never end."""
-        parts = jax.tree.leaves(reader, is_leaf=lambda part: isinstance(part, Function))
-        graphs = [part.graph for part in parts if isinstance(part, Function)]
-        if all(node.op != "while" for graph in graphs for _, node in graph.walk()):
+        if not _has_loop(reader):
             return theta
-        return jnp.where(jnp.isnan(theta).any(), self.theta0, theta)
+        return jnp.where(jnp.isfinite(theta).all(), theta, self.theta0)
+
+
+def _has_loop(*readers: Source | Function | tuple[Function, ...]) -> bool:
+    parts = jax.tree.leaves(readers, is_leaf=lambda part: isinstance(part, Function))
+    graphs = [part.graph for part in parts if isinstance(part, Function)]
+    return any(node.op == "while" for graph in graphs for _, node in graph.walk())
 
 
 def _metric(name: str, metric: Any, layout: Layout) -> Function:

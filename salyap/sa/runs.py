@@ -20,13 +20,16 @@ class Runs:
         times: the steps at which statistics were recorded, from 0 to `steps`.
         final: the last θ of each run, with a leading axis over runs; NaN if it diverged.
         average: likewise the Polyak-Ruppert average, or None if none was kept.
-        diverged: whether each run became infinite or NaN, or passed the escape radius.
+        diverged: whether each run became infinite or NaN, or escaped: see `escape_radius`.
         diverged_share: the share of runs that had diverged, at each of `times`.
         frozen: whether float32 rounding has stopped each run.
         paths: θ of the first runs, with leading axes (paths, times).
         levels: the levels of the quantiles.
         metrics: a `Statistic` for "mse" and for each of your metrics. Those of the
             Polyak-Ruppert average have the prefix "averaged_".
+        unstable_root: whether Df(θ*) has an eigenvalue with a positive real part, as at a saddle
+            of a loss. Errors are then measured from a point that runs do not approach. It is None
+            if there is no System, root or derivative, or the eigenvalues could not be found.
     """
 
     times: np.ndarray
@@ -38,6 +41,7 @@ class Runs:
     paths: Any
     levels: np.ndarray
     metrics: Mapping[str, Statistic]
+    unstable_root: bool | None = None
 
     @property
     def mse(self) -> np.ndarray:
@@ -72,6 +76,8 @@ class Runs:
         parts = [f"{len(self.diverged):,} runs of {self.times[-1]:,} steps"]
         if ERROR in self.metrics:
             parts.append(f"final mse {self.mse[-1]:.4g} ± {self.mse_stderr[-1]:.2g}")
+        if self.unstable_root:
+            parts[-1] += " from a root θ* that is unstable"
         parts.append(f"{self.diverged.sum():,} diverged")
         if self.frozen.any():
             parts.append(f"{self.frozen.sum():,} frozen by rounding")

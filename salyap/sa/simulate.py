@@ -15,6 +15,7 @@ from salyap.sa.jobs import Plan, numbers_held
 from salyap.sa.recursion import Recursion
 from salyap.sa.request import make_request, named_metrics
 from salyap.sa.runs import Runs
+from salyap.sa.saddle import has_unstable_root
 from salyap.sa.statistics import summarise, warn_of_frozen
 
 
@@ -42,7 +43,8 @@ def simulate(
         times: the steps at which to record, or a count of log-spaced ones. By default, ten to a
             decade. 0 and `steps` are always among them.
         escape_radius: a run has diverged once a coordinate is this far from θ*, or from θ_0 if
-            θ* is unknown. By default, 1e10 times the largest of 1 and the entries of θ_0 and θ*.
+            θ* is unknown. By default, it has diverged only if it overflows, or ends further out
+            than 1e10 times the largest of 1 and the entries of θ_0 and θ*.
         dtype: the precision of θ, float64 or float32.
         progress: whether to show a progress bar. By default, in a terminal or a notebook.
 
@@ -58,7 +60,7 @@ def simulate(
     request = make_request(steps, runs, key, times, quantiles, paths, dtype)
     recursion = Recursion(experiment, named_metrics(metrics), escape_radius)
     hardware = local_hardware()
-    plan = Plan([recursion], request, hardware)
+    plan = Plan([recursion], request, hardware, quiet=True)
     kept = 1 if recursion.rule.average_from is None else 2
     require_memory(
         2 * kept * request.runs * experiment.dim + numbers_held(plan, recursion),
@@ -78,10 +80,7 @@ def simulate(
 
     final = joined([outcome.final for outcome in outcomes])
     diverged = ~np.isfinite(final).all(axis=1)
-    final[diverged], average = np.nan, None
-    if kept == 2:
-        average = joined([outcome.average for outcome in outcomes])
-        average[diverged] = np.nan
+    average = joined([outcome.average for outcome in outcomes]) if kept == 2 else None
     shaped = experiment.layout.unflatten
     return Runs(
         times=request.times,
@@ -93,4 +92,5 @@ def simulate(
         paths=shaped(summary.paths),
         levels=request.quantiles,
         metrics=summary.statistics,
+        unstable_root=has_unstable_root(experiment.system),
     )

@@ -267,7 +267,7 @@ def test_a_falling_line_serves_until_it_is_negative():
     line = lambda t: 0.1 - 1e-5 * t
     for options in ({"update": optax.sgd(line)}, {"update": None, "schedule": line}):
         assert np.abs(f(simulated(steps=10_000, **options))["w"]).max() < 1e-9
-        with pytest.raises(salyap.InputError, match="step 10,00[01]"):
+        with pytest.raises(salyap.InputError, match=r"step 10,00[01]"):
             simulated(steps=10_002, **options)
 
 
