@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import jax
 import platformdirs
@@ -129,7 +129,7 @@ def _verify(options: argparse.Namespace, out: TextIO) -> int:
     return HOLDS if all(report[claim].holds for claim in judged) else DOES_NOT_HOLD
 
 
-def _subject(loaded: object, options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
+def _subject(loaded: Any, options: argparse.Namespace) -> "salyap.System | salyap.Experiment":
     points = {
         name: parse_point(f"--{name}", text)
         for name in ("guess", "root")

@@ -69,7 +69,7 @@ class Trials:
             starts = np.resize(steps[start : start + self.together], self.together)
             parts.append(self._run(signs, self._memory_at(starts)))
         responses, moved = zip(*parts, strict=True)
-        return np.concatenate(responses)[: len(steps)], np.any(moved, axis=0)
+        return np.concatenate(responses)[: len(steps)], np.logical_or.reduce(moved)
 
     def moved_by_memory(self) -> np.ndarray:
         """What moves once the memory is full, as it would after a longer delay than PATIENCE."""
