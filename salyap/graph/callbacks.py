@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,6 +93,12 @@ class HostCall:
             name = getattr(self.function, "__qualname__", type(self.function).__name__)
             message = "the callback %s failed with %s: %s. Where it fails, the result is NaN"
             _LOG.warning(message, name, type(error).__name__, error)
+
+
+def has_x64_everywhere() -> bool:
+    """XLA calls back on threads of its own, which `with jax.enable_x64(True)` does not reach."""
+    with ThreadPoolExecutor(1) as other_thread:
+        return other_thread.submit(lambda: jax.enable_x64.value).result()
 
 
 def _as_rows(array: np.ndarray, batch: tuple[int, ...]) -> np.ndarray:

@@ -51,7 +51,9 @@ def apply(node: Node, operands: Sequence[Any]) -> Sequence[jax.Array]:
         if node.partitionable is None:
             return _bind(node, *operands)
         return _random(node, operands)
-    except NotImplementedError as error:
+    except (NotImplementedError, ValueError) as error:
+        if isinstance(error, ValueError) and not node.calls_out:
+            raise
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
             f"JAX cannot differentiate or batch the operation {node.op} ({cause}); "

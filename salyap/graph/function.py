@@ -42,7 +42,7 @@ class Function:
     @property
     def calls_out(self) -> bool:
         """Whether it calls code outside JAX, which autodiff cannot pass."""
-        return any(n.op.endswith(("callback", "ffi_call")) for _, n in self.graph.walk())
+        return any(node.calls_out for _, node in self.graph.walk())
 
     def capped(self) -> "Function":
         """The same with exponentials held short of overflow, to guide a search.

@@ -46,6 +46,10 @@ class Node:
     partitionable: bool | None = None
     """For a random operation, the `jax_threefry_partitionable` that it was traced under."""
 
+    @property
+    def calls_out(self) -> bool:
+        return self.op in ("pure_callback", "ffi_call")
+
     def __reduce__(self) -> tuple[Any, ...]:
         # JAX looks up a primitive's rules by identity, so a copy of one is useless.
         home = None if self.primitive is None else _home(self.primitive)

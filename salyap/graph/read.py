@@ -17,7 +17,7 @@ from jax.extend.core import JaxprEqn, Literal
 
 from salyap.graph import jaxprs
 from salyap.graph.builder import FLAG, Body, Builder
-from salyap.graph.callbacks import HostCall
+from salyap.graph.callbacks import HostCall, has_x64_everywhere
 from salyap.graph.ir import Graph, Type
 from salyap.graph.jaxprs import AnyJaxpr, Flat
 from salyap.inputs import InputError
@@ -159,6 +159,11 @@ class _Reader(Builder):
             if wanted is not None:
                 inputs = [*self.call(lambda a, b: [a & b], [inputs[0], wanted]), *inputs[1:]]
             return self.operation(eqn, inputs)
+        if not has_x64_everywhere():
+            raise Unreadable(
+                "uses jax.pure_callback, which a scoped jax.enable_x64 leaves in float32; "
+                'call jax.config.update("jax_enable_x64", True)'
+            )
         results = tuple(Type(like.shape, like.dtype) for like in _likes(eqn))
         host = HostCall(function, eqn.params["callback"], results, eqn.params["vmap_method"])
         flag = self.literal(True, FLAG) if wanted is None else wanted

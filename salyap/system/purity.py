@@ -180,12 +180,17 @@ def _held(item: Any) -> Iterator[Any]:
         if not _is_library(item.__module__):
             yield from item.__bases__
             yield from (v for k, v in vars(item).items() if callable(v) or not k.startswith("__"))
-    elif not isinstance(item, types.ModuleType):
+    elif not isinstance(item, types.ModuleType) and not _is_captured(item):
         yield type(item)
         # Slots, and the parts of methods and partials, are in no dictionary.
         yield from gc.get_referents(item) if _shows_parts(item) else ()
         if isinstance(attributes := getattr(item, "__dict__", None), dict):
             yield from attributes.values()
+
+
+def _is_captured(item: Any) -> bool:
+    """A `System` or a V is pure, whatever it remembers."""
+    return type(item).__module__.partition(".")[0] == "salyap"
 
 
 def _shows_parts(item: Any) -> bool:
