@@ -27,7 +27,6 @@ from salyap.graph.kinds import (
     ZERO,
     Kind,
     Levels,
-    is_inexact,
     kind_of,
 )
 from salyap.graph.ties import ties
@@ -114,17 +113,16 @@ def bodies(node: Node) -> Iterator[tuple[Graph, dict[int, int]]]:
         split = len(test.inputs) - len(body.outputs)
         yield test, dict(zip(test.inputs[:split], node.inputs, strict=False))
         yield body, dict(zip(body.inputs, node.inputs[split : -len(body.outputs)], strict=False))
-    else:
-        leaves = jax.tree.leaves(list(params.values()))
-        yield from ((leaf, {}) for leaf in leaves if isinstance(leaf, Graph))
+    elif node.op == "solver":
+        yield params["body"], dict(zip(params["body"].inputs, node.inputs, strict=True))
 
 
 def _real_slots(graph: Graph, moving: Sequence[int]) -> set[int]:
     """The slots that move with the inputs other than by steps."""
-    real = {slot for slot in moving if is_inexact(graph, slot)}
+    real = {slot for slot in moving if graph.types[slot].is_inexact}
     for node in graph.nodes:
         if not real.isdisjoint(node.inputs) and node.op not in ("sign", "floor", "ceil", "round"):
-            real.update(slot for slot in node.outputs if is_inexact(graph, slot))
+            real.update(slot for slot in node.outputs if graph.types[slot].is_inexact)
     return real
 
 

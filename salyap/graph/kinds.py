@@ -8,9 +8,6 @@ import math
 from enum import Enum, auto
 from typing import NamedTuple
 
-import jax
-import numpy as np
-
 from salyap.graph.ir import Graph, Node
 
 
@@ -140,9 +137,9 @@ _DISCRETE = _names("""
     axis_index dim_as_value dimension_size create_token after_all
 """)
 
-# A capture holds none of these: it inlines the calls, and drops the identities.
+# A capture holds none of these: it inlines calls and branches, and drops the identities.
 _READ_AWAY = _names("""
-    jit call closed_call eval_jaxpr remat2 custom_jvp_call custom_vjp_call custom_linear_solve
+    cond jit call closed_call eval_jaxpr remat2 custom_jvp_call custom_vjp_call custom_linear_solve
     stop_gradient copy device_put name optimization_barrier sharding_constraint stage
 """)
 
@@ -187,7 +184,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(_KINKS, Kind.KINKS),
     **dict.fromkeys(_JUMPS, Kind.JUMPS),
     **dict.fromkeys(_DISCRETE, Kind.DISCRETE),
-    **dict.fromkeys(("scan", "while", "cond"), Kind.HOLDS_GRAPHS),
+    **dict.fromkeys(("scan", "while", "solver"), Kind.HOLDS_GRAPHS),
     **dict.fromkeys(_READ_AWAY | _NOT_KNOWN, Kind.UNKNOWN),
 }
 
@@ -205,18 +202,13 @@ def kind_of(graph: Graph, node: Node, varying: set[int]) -> Kind:
     moving = {i: slot for i, slot in enumerate(node.inputs) if slot in varying}
     if kind in (Kind.HOLDS_GRAPHS, Kind.UNKNOWN, Kind.REARRANGES):
         return kind
-    if not any(is_inexact(graph, slot) for slot in moving.values()):
+    if not any(graph.types[slot].is_inexact for slot in moving.values()):
         return Kind.DISCRETE
     if node.op == "convert_element_type":
-        return Kind.SMOOTH if is_inexact(graph, node.outputs[0]) else Kind.JUMPS
+        return Kind.SMOOTH if graph.types[node.outputs[0]].is_inexact else Kind.JUMPS
     if node.op == "integer_pow" and node.params["y"] >= 0:
         return Kind.SMOOTH
     if kind is Kind.SINGULAR and moving.keys().isdisjoint(PLACES.get(node.op, [0])):
         return Kind.SMOOTH
-    is_complex = any(is_inexact(graph, s) and not graph.types[s].is_float for s in node.inputs)
+    is_complex = any(graph.types[s].is_inexact and not graph.types[s].is_float for s in node.inputs)
     return Kind.UNKNOWN if is_complex and node.op not in _SMOOTH_IF_COMPLEX else kind
-
-
-def is_inexact(graph: Graph, slot: int) -> bool:
-    """Whether the slot holds real or complex numbers."""
-    return jax.dtypes.issubdtype(graph.types[slot].dtype, np.inexact)

@@ -2,24 +2,35 @@
 
 import numpy as np
 
-from salyap.graph.features import hidden_smoothness
-from salyap.hypotheses.common import bound_verdict, remembered, show, space_of, witness
+from salyap.graph.kinds import Kind
+from salyap.hypotheses.balance import bounded
+from salyap.hypotheses.common import remembered, show, space_of, witness
 from salyap.hypotheses.measures import JACOBIAN_NORM
-from salyap.search.ascent import settle
-from salyap.search.profile import Profile
-from salyap.search.quantity import Formula
-from salyap.search.roughness import Roughness, find_roughness
+from salyap.search.roughness import Doubt, Examination, examine
+from salyap.search.sides import Roughness
 from salyap.system import System
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import refuted, supported, unknown
 
-_HIDDEN = "f switches between formulas inside a loop, where the search cannot look for {}"
 _DERIVATIVES = ("f", "the derivative of f", "the second derivative of f")
 
 
 @remembered
+def _examination(system: System) -> Examination:
+    return Examination(None, ()) if system.is_affine else examine(space_of(system))
+
+
 def roughness(system: System) -> Roughness | None:
-    return None if system.is_affine else find_roughness(space_of(system))
+    return _examination(system).roughness
+
+
+def unexamined_jump(system: System) -> str | None:
+    """Why f may jump where no search has looked, if it may. Beyond a jump, f can be anything."""
+    for doubt in _examination(system).doubts:
+        may_jump = doubt.breaks_lipschitz and doubt.kind in (Kind.JUMPS, Kind.UNKNOWN)
+        if may_jump and not doubt.is_seen:
+            return f"f may jump where the search has not looked: {doubt.reason}"
+    return None
 
 
 @remembered
@@ -28,24 +39,20 @@ def lipschitz(system: System) -> Verdict:
         _, sizes, directions = np.linalg.svd(system.jacobian)
         worst = {"worst_offset": np.zeros(system.dim), "worst_direction": directions[0]}
         return supported("f is affine, and L is the norm of its matrix", {"L": sizes[0]}, **worst)
-    rough = roughness(system)
+    rough, doubts = _examination(system)
     if rough is not None and rough.breaks_lipschitz:
         return _rough_verdict(system, rough)
-    quantity = Formula(JACOBIAN_NORM, system.field, system.centre)
-    verdict = bound_verdict(
-        system, "‖Df‖", "L", *settle(quantity, space_of(system), Profile.outward)
-    )
-    if verdict.holds and hidden_smoothness(system.field) == 0:
-        return unknown(_HIDDEN.format("a jump"))
-    return verdict
+    verdict = bounded(system, JACOBIAN_NORM, "‖Df‖", "L")
+    serious = [doubt for doubt in doubts if doubt.breaks_lipschitz]
+    return _doubted("Lipschitz", serious[0]) if verdict.holds and serious else verdict
 
 
 def twice_differentiable(system: System) -> Verdict:
-    rough = roughness(system)
+    rough, doubts = _examination(system)
     if rough is not None:
         return _rough_verdict(system, rough)
-    if hidden_smoothness(system.field) < 2:
-        return unknown(_HIDDEN.format("a kink"))
+    if doubts:
+        return _doubted("C²", doubts[0])
     return supported("no kink or jump was found where f's formula switches")
 
 
@@ -54,17 +61,22 @@ def smooth_lipschitz(system: System) -> Verdict:
     smooth = twice_differentiable(system)
     if smooth.fails:
         return smooth
-    bounded = lipschitz(system)
-    if not bounded.holds:
-        return bounded
-    return supported("(F2), and no kink or jump was found", bounded.constants) if smooth else smooth
+    bound = lipschitz(system)
+    if not bound.holds:
+        return bound
+    return supported("(F2), and no kink or jump was found", bound.constants) if smooth else smooth
+
+
+def _doubted(quality: str, doubt: Doubt) -> Verdict:
+    return unknown(f"f may not be {quality}: {doubt.reason}")
 
 
 def _rough_verdict(system: System, rough: Roughness) -> Verdict:
     what = "grows without bound towards" if rough.unbounded else "jumps at"
     place = rough.points[-1] if rough.unbounded else rough.points.mean(axis=0)
+    # Two points, however near, cannot tell a jump from a steep slope.
     return refuted(
         f"{_DERIVATIVES[rough.order]} {what} {show(place.round(9))}",
         witness(system, "sequence" if rough.unbounded else "pair", rough.points - system.centre),
-        rigorous=not rough.unbounded,
+        rigorous=False,
     )

@@ -1,115 +1,227 @@
-"""Find the jumps, kinks and singular points that autodiff hides."""
+"""Find the jumps, kinks and singular points that autodiff hides, and own up to what was not seen.
 
-import functools
-from typing import Any, NamedTuple
+Every switch is a target: one feature at one level. A target is cleared when the search has crossed
+it and found the function smooth, or has tried to reach it and found that it is not there. One that
+is not cleared leaves a doubt, and so does one that another switch could hide.
+"""
 
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from salyap.graph.function import freeze
-from salyap.graph.precise import precise_value
-from salyap.search.landing import critical_features, land
+from salyap.graph.features import slot_values
+from salyap.graph.function import Function, freeze
+from salyap.graph.ir import Node
+from salyap.graph.kinds import Kind
+from salyap.search.crossing import NEAREST, approach_to, cross
+from salyap.search.landing import in_blocks
+from salyap.search.sides import (
+    LADDER,
+    LIPSCHITZ_SEVERITIES,
+    SEVERITIES,
+    Approach,
+    Roughness,
+    Sides,
+    roughness_at,
+)
 from salyap.search.space import Space
-from salyap.system.points import derivatives_along, jet, norms
+from salyap.search.switches import SWITCH_KINDS, Switches, switches_of
+from salyap.search.targets import Targets, starts_for, targets_of
 
-# Distances from a suspect point, relative to its size, on each of two sides.
-_LADDER = np.array([1e-12, 3e-12, 1e-9, 1e-6, 1e-2])
-MAX_RECHECKS = 8
+__all__ = ["Doubt", "Examination", "Roughness", "examine", "find_roughness"]
+
+MAX_RECHECKS = 12
+
+_MILDEST = len(SEVERITIES)
+_WHAT = {Kind.JUMPS: "a jump", Kind.SINGULAR: "a pole or an edge", Kind.KINKS: "a kink"}
 
 
-class Roughness(NamedTuple):
-    order: int
-    """Which derivative misbehaves: 0 for the function itself."""
-    unbounded: bool
-    """Whether it grows without bound. If not, it jumps."""
-    points: np.ndarray
-    """Two points either side of the jump, or a sequence closing in on the singular point."""
+class Doubt(NamedTuple):
+    kind: Kind
+    """Of the operation that was not cleared."""
+    breaks_lipschitz: bool
+    """Whether it could. If not, only the function's being C² is in doubt."""
+    reason: str
+    is_seen: bool = False
+    """Whether the search has been there, and could not decide."""
 
-    @property
-    def severity(self) -> tuple[int, bool]:
-        """The worst sorts first."""
-        return self.order, not self.unbounded
 
-    @property
-    def breaks_lipschitz(self) -> bool:
-        return self.order == 0 or (self.order == 1 and self.unbounded)
+class Examination(NamedTuple):
+    roughness: Roughness | None
+    """The worst place found at which the function is not twice continuously differentiable."""
+    doubts: tuple[Doubt, ...]
+    """What else could be rough. Nothing is listed that could only be milder than `roughness`."""
+
+
+def find_roughness(space: Space) -> Roughness | None:
+    return examine(space).roughness
 
 
 @np.errstate(all="ignore")
-def find_roughness(space: Space) -> Roughness | None:
-    """The worst place found at which the function is not twice continuously differentiable."""
-    function, dim = space.function, len(space.centre)
-    critical = np.flatnonzero(critical_features(function, dim))
-    if not len(critical):
-        return None
-    points, directions = _approaches(space, critical)
-    flat = points.reshape(-1, dim), np.repeat(directions, points.shape[1], axis=0)
-    rough = derivatives_along(function, *flat)
-    rough = rough.reshape(len(points), -1, 3, dim)
-    # Rounding can fake a jump or turn one to NaN, so suspects are judged again, precisely.
-    suspicions = sorted(
-        (found.severity, i)
-        for i, pair in enumerate(zip(points, rough, strict=True))
-        if (found := _judge(*pair)) is not None
-    )[:MAX_RECHECKS]
-    undefined = np.flatnonzero(np.isnan(rough[:, 1:]).any(axis=(1, 2, 3)))[:3]
-    exact = freeze(functools.partial(jet, function), space.centre, space.centre)
-    worst = None
-    for severity, i in [((-1, False), i) for i in undefined] + suspicions:
-        if worst is not None and worst.severity <= severity:
-            break
-        jets = np.stack([precise_value(exact, point, directions[i]) for point in points[i]])
-        found = _judge(points[i], jets)
-        if found is not None and (worst is None or found.severity < worst.severity):
-            worst = found
-    return worst
-
-
-def _approaches(space: Space, critical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each suspect: itself, then the ladder on one side and on the other; and a direction."""
+def examine(space: Space) -> Examination:
     rng, dim = np.random.default_rng(0), len(space.centre)
-    count = int(np.clip(8 * len(critical), 128, 512))
-    radii = np.geomspace(0.1 * space.finest, 100 * space.core, count)
-    starts = space.centre + rng.permutation(radii)[:, None] * rng.normal(size=(count, dim))
-    which, zeros = np.resize(rng.permutation(critical), count), np.zeros(count)
-    # Twice: at the tip of a cone, Newton's method only halves the distance at each step.
-    landing = land(space.function, land(space.function, starts, which, zeros).points, which, zeros)
-    sizes = norms(landing.points) + space.finest
-    arrived = (landing.gaps == 0) | (np.abs(landing.gaps) * landing.widths < 1e-13 * sizes)
-    arrived &= sizes < 1e3 * (space.core + norms(space.centre))
-    places = np.vstack([[space.centre, np.zeros(dim)] * 2, landing.points[arrived]])
-    normals = np.vstack([np.zeros((4, dim)), landing.normals[arrived]])
+    nearby = space.centre + space.units * rng.normal(size=(8, dim))
+    switches = switches_of(space.function, dim, nearby)
+    doubts = [_hidden(node, kind) for node, kind in switches.hidden]
+    whole = _Findings(Sides(space.function))
+    if switches.nodes or doubts:
+        # Several switches often meet at these two.
+        places = np.array([space.centre, np.zeros(dim)] * 2)
+        special = approach_to(space, places, np.zeros_like(places))
+        whole.judge(special._replace(strides=special.strides * NEAREST[0]), -np.arange(1, 5))
+    for kind in SWITCH_KINDS:
+        if kind in switches.nodes.values() and not whole.outdoes(kind):
+            doubts += _visit(space, switches, kind, whole)
+    if whole.faintest < whole.severity:
+        order = SEVERITIES[whole.faintest][0]
+        reason = (
+            f"{('its value', 'its slope', 'its curvature')[order]} changes across a switch by more "
+            "than rounding, but too little or too unevenly to call it a jump or a pole"
+        )
+        doubts.append(Doubt(Kind.JUMPS, whole.faintest < LIPSCHITZ_SEVERITIES, reason, True))
+    return Examination(whole.worst, tuple(doubts))
 
-    def unit(vectors: Any) -> np.ndarray:
-        return np.nan_to_num(vectors / norms(vectors)[:, None])
 
-    def tilted(sign: float) -> np.ndarray:
-        # Off the normal, so that a cone is not probed along one straight line.
-        return unit(sign * normals + 0.4 * unit(rng.normal(size=normals.shape)))
+def _hidden(node: Node, kind: Kind) -> Doubt:
+    if kind is Kind.UNKNOWN:
+        return Doubt(kind, True, f"it uses {node.op}, which salyap does not know to be smooth")
+    reason = f"it uses {node.op} inside a loop, where the search cannot look for {_WHAT[kind]}"
+    return Doubt(kind, kind is not Kind.KINKS, reason)
 
-    normals = unit(
-        np.where(unit(normals).any(axis=1, keepdims=True), normals, rng.normal(size=normals.shape))
+
+@dataclass(eq=False)
+class _Findings:
+    """What has shown so far in one function. Severities are indices into `SEVERITIES`."""
+
+    sides: Sides
+    worst: Roughness | None = None
+    severity: int = _MILDEST
+    faintest: int = _MILDEST
+    """The worst that was confirmed but is not clear."""
+    rechecked: set[int] = field(default_factory=set)
+    rechecks: int = 0
+
+    def outdoes(self, kind: Kind) -> bool:
+        """Whether switches of this kind have nothing to add. Jumps matter to every claim."""
+        if kind is Kind.KINKS:
+            return self.severity <= SEVERITIES.index((1, True))
+        return kind is Kind.SINGULAR and self.severity < LIPSCHITZ_SEVERITIES
+
+    def judge(self, approach: Approach, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each place, the worst severity that could not be judged there, for want of values,
+        and the worst that float64 showed but that was not rechecked."""
+        signs = self.sides.signs(approach)
+        undefined, suspected = _first(~signs.defined), _first(signs.faint)
+        is_faint = _first(signs.clear) > suspected
+        concerns = np.minimum(undefined, suspected)
+        # A place without values matters only if its target has no better one.
+        is_needed = (suspected < undefined) | ~np.isin(targets, targets[undefined == _MILDEST])
+        for row in np.lexsort((is_faint, concerns, undefined <= suspected)):
+            target = int(targets[row])
+            is_new = target not in self.rechecked or (not is_faint[row] and self.rechecks < 4)
+            if concerns[row] >= self.severity or not (is_new and is_needed[row]):
+                continue
+            if self.rechecks >= MAX_RECHECKS + (0 if is_faint[row] else MAX_RECHECKS // 2):
+                continue
+            self.rechecks += 1
+            self.rechecked.add(target)
+            undefined[row] = self._recheck(approach.take(np.array([row])))
+        return undefined, np.where(np.isin(targets, list(self.rechecked)), _MILDEST, suspected)
+
+    def _recheck(self, approach: Approach) -> int:
+        signs = self.sides.precise_signs(approach)
+        self.faintest = min(self.faintest, int(_first(signs.faint & ~signs.clear)[0]))
+        severity = int(_first(signs.clear)[0])
+        if severity < self.severity:
+            self.severity, self.worst = severity, roughness_at(approach, signs, severity)
+        return int(_first(~signs.defined)[0])
+
+
+def _first(flags: np.ndarray) -> np.ndarray:
+    return np.where(flags.any(axis=1), flags.argmax(axis=1), _MILDEST)
+
+
+def _visit(space: Space, switches: Switches, kind: Kind, whole: _Findings) -> list[Doubt]:
+    """Cross every switch of one kind."""
+    meetings = switches.meetings(kind)
+    targets = targets_of(space, switches, kind, meetings.gated)
+    count, crossed = len(targets.features), []
+    undefined, suspected = np.full(count, -1), np.full(count, _MILDEST)
+    is_absent = np.zeros(count, bool)
+    numbering = SWITCH_KINDS.index(kind) * 2**32
+    per_row = 6 * (len(LADDER) * len(space.centre) + switches.count)
+    for first_sweep in (0, targets.sweeps):
+        # A second round goes to those that were seen on both sides, but not crossed.
+        is_open = (undefined < 0) & (~is_absent | targets.has_both_sides) & ~targets.is_constant
+        chosen = np.flatnonzero(is_open | (first_sweep == 0))
+        rows = np.tile(chosen, targets.sweeps if first_sweep == 0 else targets.retries(chosen))
+        sweeps = first_sweep + np.arange(len(rows)) // max(len(chosen), 1)
+        for block in in_blocks(len(rows), per_row):
+            if whole.outdoes(kind) or (targets.shortfall and whole.severity < LIPSCHITZ_SEVERITIES):
+                return [Doubt(kind, True, targets.shortfall)] if kind is Kind.JUMPS else []
+            aims = rows[block]
+            starts = starts_for(space, targets.features[aims], sweeps[block])
+            crossing = cross(space, switches, starts, targets.features[aims], targets.levels[aims])
+            is_absent[aims[crossing.is_absent]] = True
+            if crossing.is_crossed.any():
+                approach, aims = (
+                    crossing.approach.take(crossing.is_crossed),
+                    aims[crossing.is_crossed],
+                )
+                unjudged, unchecked = whole.judge(approach, numbering + aims)
+                np.maximum.at(undefined, aims, unjudged)
+                np.minimum.at(suspected, aims, unchecked)
+                crossed.append((approach, aims))
+    if whole.outdoes(kind):
+        return []
+    is_absent &= ~targets.has_both_sides
+    is_missed = (undefined < 0) & ~is_absent & ~targets.is_constant
+    doubts = [Doubt(kind, kind is not Kind.KINKS, targets.shortfall)] if targets.shortfall else []
+    if is_missed.any():
+        reason = f"the search could not reach {targets.describe(is_missed)}"
+        doubts.append(Doubt(kind, kind is not Kind.KINKS, reason))
+    undecided = np.minimum(np.where(undefined < 0, _MILDEST, undefined), suspected)
+    if (undecided < whole.severity).any():
+        reason = f"the numerics could not judge {targets.describe(undecided < whole.severity)}"
+        breaks = kind is not Kind.KINKS and undecided.min() < LIPSCHITZ_SEVERITIES
+        doubts.append(Doubt(kind, bool(breaks), reason, True))
+    if meetings.watched and not any(d.breaks_lipschitz and not d.is_seen for d in doubts):
+        doubts += _hidden_by_others(_inner(space, meetings.watched), kind, targets, crossed)
+    return doubts
+
+
+def _inner(space: Space, slots: list[int]) -> Function:
+    """The entries of these slots, as a function of θ."""
+
+    def entries(theta: jax.Array) -> jax.Array:
+        values = slot_values(space.function, slots, theta)
+        parts = [
+            part for v in values for part in ((v.real, v.imag) if jnp.iscomplexobj(v) else [v])
+        ]
+        return jnp.concatenate([jnp.ravel(part).astype(float) for part in parts])
+
+    return freeze(entries, space.centre)
+
+
+def _hidden_by_others(
+    inner: Function, kind: Kind, targets: Targets, crossed: list[tuple[Approach, np.ndarray]]
+) -> list[Doubt]:
+    """A doubt if a switch is still rough where it meets another."""
+    findings, worst = _Findings(Sides(inner)), _MILDEST
+    size = inner.graph.types[inner.graph.outputs[0]].shape[0]
+    decisive = LIPSCHITZ_SEVERITIES if kind is not Kind.KINKS else _MILDEST
+    for approach, aims in crossed:
+        for block in in_blocks(len(aims), 6 * len(LADDER) * size):
+            if worst >= decisive:
+                unchecked = findings.judge(approach.take(block), aims[block])[1]
+                worst = min(worst, unchecked.min(), findings.severity, findings.faintest)
+    if worst == _MILDEST:
+        return []
+    reason = (
+        f"its switches (of {targets.names()}) act together, so one may make {_WHAT[kind]} only "
+        "where others are set, and the search has not tried every combination"
     )
-    distances = (norms(places) + space.finest)[:, None, None] * _LADDER[:, None]
-    sides = [places[:, None] + distances * tilted(sign)[:, None] for sign in (1, -1)]
-    return np.concatenate([places[:, None], *sides], axis=1), tilted(1)
-
-
-def _judge(points: np.ndarray, derivatives: np.ndarray) -> Roughness | None:
-    """`derivatives` holds the function and two directional derivatives at each of `points`."""
-    rungs = len(_LADDER)
-    sides = derivatives[1:].reshape(2, rungs, *derivatives.shape[1:])
-    sizes = norms(sides)
-    # How much rounding the function's own constants could part two formulas that should meet.
-    slack = 1e-10 * np.fmax.reduce(sizes[:, [0, -1]], axis=(0, 1))
-    allowed = slack + 20 * norms(sides[:, 1] - sides[:, 0]).sum(axis=0)
-    gaps = norms(sides[0, 0] - sides[1, 0])
-    near, middle, far = sizes[:, 0], sizes[:, 2], sizes[:, 3]
-    grows = (middle > 1.1 * far) & (near - middle > 0.7 * (middle - far))
-    for order in range(3):
-        for side in np.flatnonzero(grows[:, order]):
-            return Roughness(order, True, points[1 + side * rungs + np.array([3, 2, 0])])
-        if gaps[order] > allowed[order]:
-            return Roughness(order, False, points[[1, 1 + rungs]])
-        if order == 0 and norms(derivatives[0, 0] - sides[0, 0, 0]) > allowed[0]:
-            return Roughness(0, False, points[:2])
-    return None
+    return [Doubt(kind, bool(kind is not Kind.KINKS and worst < LIPSCHITZ_SEVERITIES), reason)]

@@ -7,7 +7,10 @@ import jax
 import numpy as np
 
 from salyap.graph.function import Function
-from salyap.search.landing import critical_features, land
+from salyap.search.landing import land
+from salyap.search.regions import region_points
+from salyap.search.switches import Switches, switches_of
+from salyap.search.units import coordinate_units
 from salyap.system.points import norms
 
 INWARD, OUTWARD = 1e-8, 1e12
@@ -28,6 +31,14 @@ class Space:
     """Offsets from the centre: random ones, and ones on the function's thin features."""
     strides: np.ndarray
     """For each seed, a step that the function changes little over."""
+    lengths: np.ndarray
+    """For each coordinate, the distance over which it changes a feature. NaN if it changes none."""
+    regions: np.ndarray
+    """Offsets at which many switches are set at once."""
+
+    @property
+    def units(self) -> np.ndarray:
+        return np.nan_to_num(self.lengths, nan=1.0)
 
     @property
     def shells(self) -> int:
@@ -66,12 +77,16 @@ class Space:
 
     def widened(self, factor: float) -> "Space":
         edges = _decades(self.edges[0], self.edges[-1] * factor)
-        return _seeded(self.function, self.centre, edges, self.finest, self.core)
+        return _seeded(replace(self, edges=edges), switches_of(self.function, len(self.centre)))
 
 
 def explore(function: Function, centre: np.ndarray, resolved_from: float) -> Space:
     """The space about `centre`. Nearer than `resolved_from`, float64 shows nothing."""
-    finest, core = _feature_lengths(function, centre)
+    switches = switches_of(function, len(centre))
+    lengths = coordinate_units(function, centre, switches.count)
+    units = np.nan_to_num(lengths, nan=1.0)
+    finest, core = _feature_lengths(switches, centre, units)
+    regions = region_points(switches, centre, units) - centre
     # A tiny coefficient has no feature, but takes over somewhere: 1e-30·θ³ does at 1e15.
     sizes = [1.0] + [
         float(np.abs(constant).max())
@@ -82,35 +97,40 @@ def explore(function: Function, centre: np.ndarray, resolved_from: float) -> Spa
     spread = min(spread, WIDEST_SCALE) if spread > 100 else 1.0
     inner = max(INWARD * min(finest, 1 / spread), resolved_from)
     edges = _decades(inner, OUTWARD * max(core, spread, float(norms(centre))))
-    return _seeded(function, centre, edges, finest, core)
+    space = Space(function, centre, edges, finest, core, regions, norms(regions), lengths, regions)
+    return _seeded(space, switches)
 
 
 def _decades(inner: float, outer: float) -> np.ndarray:
     return 10.0 ** np.arange(round(math.log10(inner)), math.ceil(math.log10(outer)) + 1)
 
 
-def _scatter(rng: np.random.Generator, edges: np.ndarray, per_shell: int, dim: int) -> np.ndarray:
-    count = per_shell * (len(edges) - 1)
+def _scatter(rng: np.random.Generator, space: Space, per_shell: int) -> np.ndarray:
+    edges, dim, count = space.edges, len(space.centre), per_shell * space.shells
     radii = edges[0] * (edges[-1] / edges[0]) ** ((np.arange(count) + rng.random(count)) / count)
     directions = rng.normal(size=(count, dim))
     # A third lie along axes and diagonals, where separable fields do their worst.
     sparse = np.sign(directions) * (rng.random((count, dim)) < rng.random((count, 1)))
     chosen = (np.arange(count) % 3 == 0) & sparse.any(axis=1)
     directions[chosen] = sparse[chosen]
+    # Half are spread evenly in the units of the coordinates, and half in those of the norm.
+    directions[::2] *= space.units
     return directions * (radii / norms(directions))[:, None]
 
 
 @np.errstate(all="ignore")
-def _feature_lengths(function: Function, centre: np.ndarray) -> tuple[float, float]:
+def _feature_lengths(
+    switches: Switches, centre: np.ndarray, units: np.ndarray
+) -> tuple[float, float]:
     """The thinnest feature, and the distance to the farthest."""
-    count = len(critical_features(function, len(centre)))
     unit = max(1.0, 1e-3 * float(norms(centre)))
-    if not count:
+    if not len(switches.landmarks):
         return unit, unit
     rng = np.random.default_rng(0)
-    which = np.resize(rng.permutation(count), 128)
-    starts = centre + rng.normal(size=(len(which), len(centre)))
-    landing = land(function, starts, which, rng.choice([-0.5, 0.5, 1.5], len(which)))
+    which = np.resize(rng.permutation(switches.landmarks), 128)
+    starts = centre + units * rng.normal(size=(len(which), len(centre)))
+    levels = rng.choice([-0.5, 0.5, 1.5], len(which)) + switches.random_levels(rng, which)
+    landing = land(switches.function, starts, which, levels, units)
     arrived = np.abs(landing.gaps) < 1e-3
     distances = norms(landing.points - centre)
     nearest = [distances[arrived & (which == j)].min() for j in np.unique(which[arrived])]
@@ -120,21 +140,21 @@ def _feature_lengths(function: Function, centre: np.ndarray) -> tuple[float, flo
 
 
 @np.errstate(all="ignore")
-def _seeded(
-    function: Function, centre: np.ndarray, edges: np.ndarray, finest: float, core: float
-) -> Space:
-    rng, dim = np.random.default_rng(1), len(centre)
-    per_shell = int(np.clip(2e6 // (function.cost + dim), 24, 192))
-    seeds = _scatter(rng, edges, per_shell, dim)
-    strides = 0.1 * norms(seeds)
-    count = len(critical_features(function, dim))
-    if count:
-        starts = _scatter(rng, edges, per_shell // 3, dim)
-        which = np.resize(rng.permutation(count), len(starts))
-        landing = land(function, centre + starts, which, rng.normal(size=len(starts)))
-        offsets = landing.points - centre
-        radii = norms(offsets)
-        kept = (np.abs(landing.gaps) < 0.5) & (edges[0] <= radii) & (radii <= edges[-1])
+def _seeded(space: Space, switches: Switches) -> Space:
+    rng, function, centre = np.random.default_rng(1), space.function, space.centre
+    per_shell = int(np.clip(2e6 // (function.cost + len(centre)), 24, 192))
+    scattered = _scatter(rng, space, per_shell)
+    seeds = np.vstack([scattered, space.regions])
+    strides = np.concatenate([0.1 * norms(scattered), 0.01 * norms(space.regions)])
+    if len(switches.landmarks):
+        starts = centre + _scatter(rng, space, per_shell // 3)
+        which = np.resize(rng.permutation(switches.landmarks), len(starts))
+        levels = rng.normal(size=len(starts)) + switches.random_levels(rng, which)
+        landing = land(function, starts, which, levels, space.units)
+        offsets, kept = landing.points - centre, np.abs(landing.gaps) < 0.5
         seeds = np.vstack([seeds, offsets[kept]])
-        strides = np.concatenate([strides, np.fmin(0.1 * radii, 0.2 * landing.widths)[kept]])
-    return Space(function, centre, edges, finest, core, seeds, strides)
+        strides = np.concatenate(
+            [strides, np.fmin(0.1 * norms(offsets), 0.2 * landing.widths)[kept]]
+        )
+    inside = (space.edges[0] <= norms(seeds)) & (norms(seeds) <= space.edges[-1])
+    return replace(space, seeds=seeds[inside], strides=strides[inside])

@@ -1,0 +1,115 @@
+"""Which feature to land on which level, and from where."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from salyap.graph.kinds import Kind
+from salyap.search.landing import features_at
+from salyap.search.space import Space
+from salyap.search.switches import Switches
+from salyap.system.points import norms
+
+# Landings on the switches of one kind: this much work is spent, within these counts.
+WORK, FEWEST_LANDINGS, MOST_LANDINGS = 2e8, 512, 2**15
+
+SAMPLES = 64
+
+# In units of the coordinates. Two opposite starts this far out meet both sheets of |r| = δ.
+FAR = 30
+
+
+class Targets(NamedTuple):
+    features: np.ndarray
+    levels: np.ndarray
+    ops: np.ndarray
+    has_both_sides: np.ndarray
+    """Whether the feature was seen above its level and below it, so that the switch exists."""
+    is_constant: np.ndarray
+    """Whether it never changes, and no other switch could be holding it still."""
+    shortfall: str
+    """Why these are not all the targets, if they are not."""
+
+    @property
+    def sweeps(self) -> int:
+        """How many landings each target gets: many if they are few."""
+        count = max(len(self.features), 1)
+        return max(2, -(-min(max(8 * count, 128), FEWEST_LANDINGS) // count))
+
+    def retries(self, chosen: np.ndarray) -> int:
+        return min(16, 2 * self.sweeps * len(self.features) // max(len(chosen), 1))
+
+    def names(self, chosen: np.ndarray | slice = slice(None)) -> str:
+        return ", ".join(np.unique(self.ops[chosen]))
+
+    def describe(self, chosen: np.ndarray) -> str:
+        return f"{chosen.sum():,} of its switches (of {self.names(chosen)})"
+
+
+def targets_of(space: Space, switches: Switches, kind: Kind, gated: set[int]) -> Targets:
+    rng = np.random.default_rng(0)
+    most = int(np.clip(WORK // space.function.cost, FEWEST_LANDINGS, MOST_LANDINGS)) // 2
+    points = starts_for(space, np.zeros(SAMPLES, int), np.arange(SAMPLES))
+    samples = features_at(space.function, np.vstack([points, space.centre + space.regions]))
+    low, high = np.fmin.reduce(samples), np.fmax.reduce(samples)
+    # Features that agree at every sample are one: a binary search compares θ at each of its steps.
+    digests = rng.integers(2**63, size=len(samples), dtype=np.uint64) @ (samples + 0.0).view(
+        np.uint64
+    )
+    seen: set[tuple[bytes, bytes]] = set()
+    columns, total, shortfall = [], 0, ""
+    for group in switches.groups:
+        features, op = group.features, group.argument.node.op
+        if group.argument.kind is not kind or not len(group.levels):
+            continue
+        key = digests[features].tobytes(), group.levels.tobytes()
+        if key in seen and (low[features] < high[features]).all():
+            continue
+        seen.add(key)
+        if group.is_endless:
+            shortfall = f"its {op} switches without end, and the search has seen only some places"
+        pairs = len(features) * len(group.levels)
+        total += pairs
+        entries, steps = np.divmod(rng.choice(pairs, min(pairs, most), False), len(group.levels))
+        is_free = gated.isdisjoint(group.argument.slots)
+        labels = np.full(len(steps), op), np.full(len(steps), is_free)
+        columns.append((features[entries], group.levels[steps], *labels))
+    none = np.zeros(0, int), np.zeros(0), np.zeros(0, str), np.zeros(0, bool)
+    features, levels, ops, is_free = map(np.concatenate, zip(none, *columns, strict=True))
+    if total > most:
+        # The answer is in doubt whatever is done, so little is.
+        most = FEWEST_LANDINGS // 2
+        shortfall = shortfall or f"it has {total:,} switches, and the search has seen only {most:,}"
+    # Each operation gets its share of the landings, however many switches the others have.
+    ranks = np.concatenate([np.zeros(0, int), *(np.arange(len(column[0])) for column in columns)])
+    kept = np.argsort(ranks, kind="stable")[:most]
+    features, levels = features[kept], levels[kept]
+    low, high = low[features], high[features]
+    is_constant = (low == high) & (is_free[kept] | np.isinf(low))
+    has_both_sides = (low < levels) & (levels < high)
+    return Targets(features, levels, ops[kept], has_both_sides, is_constant, shortfall)
+
+
+def starts_for(space: Space, features: np.ndarray, sweeps: np.ndarray) -> np.ndarray:
+    """A start for each landing. Sweeps come in pairs, on opposite sides of the centre."""
+    dim, pairs = len(space.centre), sweeps // 2
+    draws = [np.random.default_rng([*seed]) for seed in zip(features, pairs, strict=True)]
+    offsets = space.units * np.array([rng.normal(size=dim) for rng in draws])
+    chance = np.array([rng.random() for rng in draws])
+    least, greatest = 0.1 * space.finest, 100 * space.core
+    style = np.where(pairs == 0, -1, pairs % 5)
+    factors = np.select(
+        [style == -1, style == 1, style == 3],
+        # Beside the centre, no large coordinate drowns a small jump.
+        [FAR, 10 ** (2 * chance - 1), 1e-9],
+        least * (greatest / least) ** chance / norms(offsets),
+    )
+    offsets *= (factors * (-1) ** sweeps)[:, None]
+    # Some start on other features, or where many other switches are set.
+    on_features = space.strides < 0.05 * norms(space.seeds)
+    pools = space.seeds[on_features & (norms(space.seeds) < greatest)], space.regions
+    for parity, pool in enumerate(pools):
+        rows = np.isin(style, [4] if parity == 0 else [2, 4]) & (sweeps % 2 == parity)
+        if len(pool):
+            offsets[rows] = pool[(chance[rows] * len(pool)).astype(int)]
+    return space.centre + offsets
