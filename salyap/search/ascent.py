@@ -143,6 +143,11 @@ def _rechecked(quantity: Quantity, space: Space, best: _Points) -> Profile:
             if checked[top]:
                 break
             values[top], checked[top] = quantity.recheck(best.offsets[top], best.probes[top]), True
+            # Where float64 is too low at one point, it may be hiding a higher one.
+            if values[top] - best.values[top] > (quantity.slack - 1) * abs(values[top]):
+                for row in window[~checked[window]]:
+                    values[row] = quantity.recheck(best.offsets[row], best.probes[row])
+                checked[window] = True
     # Where float64 gave nothing, no ascent took place: a value there can show growth, and no more.
     blind = np.isnan(best.values)
     values[blind & ~(values > np.nanmax(values[~blind], initial=-np.inf))] = np.nan

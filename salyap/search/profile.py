@@ -12,10 +12,21 @@ from salyap.system.points import norms
 WINDOW = 3
 """Shells are compared in groups of this many decades, which evens out slow oscillation."""
 
-# A feature thinner than this fraction of its distance from the origin falls between floats.
+MIN_TAIL = 3
+"""A trend compares three groups, so it needs this many shells beyond the problem's own scale."""
 THINNEST = 1e-13
+"""A feature thinner than this fraction of its distance from the origin falls between floats."""
 NEGLIGIBLE = 1e-12
+"""Beside the maximum, values this much smaller may be rounding, and their trend means nothing."""
 HUGE = 1e150
+"""The square of a larger value overflows, so the search cannot follow growth any farther."""
+STEADY = 0.7
+"""A logarithm adds as much in each window, and an approach to a limit less and less. The worst
+points lie anywhere in their shells, so a rise of this share of the one before counts as as much."""
+CLEAR_RISE = 1.1
+"""Growth must pass all earlier values by this ratio, which a slow oscillation does not."""
+DOUBLING = 2
+"""A change by this ratio from shell to shell is too fast to be a lapse of the search."""
 
 
 class Trend(IntEnum):
@@ -78,9 +89,9 @@ class Profile:
     def outward(self) -> Finding:
         """The trend as the radius grows."""
         rows, in_tail = self.resolved, self.radii > self.space.core
-        if in_tail[rows].sum() < 2 * WINDOW and not self.maximum > HUGE:
+        if in_tail[rows].sum() < 2 * WINDOW and not self._overflows.any():
             return Finding(Trend.UNCLEAR, rows[-WINDOW:])
-        fell = self.values[rows[-WINDOW:]].max() < self.maximum / 2
+        fell = self.values[rows[-WINDOW:]].max() < self.maximum / DOUBLING
         if fell and self.radii[self.worst] * THINNEST > self.space.finest:
             # Growth that stops only where float64 loses the thinnest feature has not stopped.
             before_the_fall = self._trend(rows[rows <= self.worst], in_tail)
@@ -91,20 +102,26 @@ class Profile:
     def inward(self) -> Finding:
         """The trend as the radius shrinks, as far as float64 resolves the centre."""
         rows, in_tail = self.resolved[::-1], self.radii < self.space.finest
-        return (
-            self._trend(rows, in_tail) if in_tail[rows].sum() >= 3 else Finding(Trend.BOUNDED, rows)
-        )
+        if in_tail[rows].sum() < MIN_TAIL:
+            return Finding(Trend.BOUNDED, rows)
+        return self._trend(rows, in_tail)
 
     def both_ways(self) -> Finding:
         return max(self.outward(), self.inward(), key=lambda finding: finding.trend)
 
+    @property
+    def _overflows(self) -> np.ndarray:
+        """Which values have grown huge. If all are huge, that is only a matter of units."""
+        least = np.min(self.values[self.resolved], initial=np.inf)
+        return (self.values > HUGE) & ((NEGLIGIBLE * self.values > least) | np.isinf(self.values))
+
     def _trend(self, rows: np.ndarray, in_tail: np.ndarray) -> Finding:
         values, tail = self.values[rows], int(in_tail[rows].sum())
-        overflows = (values > HUGE) & in_tail[rows]
+        overflows = self._overflows[rows] & in_tail[rows]
         if overflows.any():
             overflow = int(np.argmax(overflows))
             return Finding(Trend.GROWING, rows[max(overflow - WINDOW, 0) : overflow + 1])
-        if len(rows) < 2 * WINDOW or tail < 3:
+        if len(rows) < 2 * WINDOW or tail < MIN_TAIL:
             return Finding(Trend.UNCLEAR, rows[-WINDOW:])
         width = min(WINDOW, tail // 3)
         windows = np.split(rows[-3 * width :], 3)
@@ -112,12 +129,11 @@ class Profile:
         first, middle, last = self.values[tops]
         if last <= NEGLIGIBLE * values.max():
             return Finding(Trend.BOUNDED, tops)
-        # Logarithmic growth adds as much in each window. An approach to a limit adds less and less.
-        steady = middle > self.slack * first and last - middle >= 0.7 * (middle - first)
-        steady &= last > self.slack**2 * 1.1 * first
-        if steady and last > 1.1 * values[-tail : -2 * width][1:].max(initial=first):
+        steady = middle > self.slack * first and last - middle >= STEADY * (middle - first)
+        steady &= last > self.slack**2 * CLEAR_RISE * first
+        if steady and last > CLEAR_RISE * values[-tail : -2 * width][1:].max(initial=first):
             return Finding(Trend.GROWING, tops)
-        doubling = (values[-WINDOW:] > 2 * values[-WINDOW - 1 : -1]).all()
+        doubling = (values[-WINDOW:] > DOUBLING * values[-WINDOW - 1 : -1]).all()
         if doubling and last > values[:-WINDOW].max():
             return Finding(Trend.GROWING, rows[-WINDOW - 1 :])
         level = last <= self.slack * values[:-width].max() and not steady and not doubling
