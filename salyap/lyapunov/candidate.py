@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.graph.function import Function, freeze
-from salyap.graph.precise import precise_value
+from salyap.graph.precise import exact_sign, is_exactly_zero, precise_value
 from salyap.hypotheses.common import noise_radius, space_of
 from salyap.hypotheses.f2 import roughness
+from salyap.hypotheses.proofs.linear_part import enclosed_root
 from salyap.inputs import InputError
+from salyap.lyapunov.anchor import Anchor, anchored
 from salyap.lyapunov.forms import AutodiffForm, FlowForm, Form
 from salyap.lyapunov.function import LyapunovFunction
 from salyap.search.quantity import Formula, Measure, Opaque, Quantity
@@ -21,8 +23,7 @@ from salyap.search.roughness import Roughness, find_roughness
 from salyap.search.space import Space, explore
 from salyap.system import System
 from salyap.system.capture import capture_scalar
-from salyap.system.points import norms
-from salyap.system.root import EPS
+from salyap.system.points import norms, values_at
 
 RATIOS = {
     "upper": "V/‖θ−θ*‖²",
@@ -39,6 +40,34 @@ class Candidate:
     space: Space
     quantity: Callable[[str], Quantity]
     roughness: Callable[[], Roughness | None]
+    anchor: Anchor | None = None
+    """None for a V that is integrated, and so has no formula."""
+
+    def is_exact_witness(self, system: System, ratio: str, offset: np.ndarray) -> bool:
+        """Whether a signed ratio is surely not negative here, for V as the user wrote it."""
+        if self.anchor is None:
+            return False
+        theta, space = system.centre + offset, self.space
+        # Only the numerator: θ* is known only to lie in a box.
+        numerator = _MEASURES[ratio].value
+        sign = exact_sign(
+            freeze(lambda at: numerator(space.function, at, np.ones(1)), theta), theta
+        )
+        if sign != 0:
+            return sign == 1
+        if is_exactly_zero(system.field, system.centre):
+            return bool((theta != system.centre).any())
+        root = enclosed_root(system)
+        return root is not None and bool(((theta < root.lo) | (root.hi < theta)).any())
+
+
+def undefined_at(space: Space) -> np.ndarray | None:
+    """An offset at which the space's function has no value: NaN that is not from overflow."""
+    bad = space.seeds[np.isnan(values_at(space.function, space.centre + space.seeds)).any(axis=1)]
+    for offset in bad[np.argsort(norms(bad))][:3]:
+        if np.isnan(precise_value(space.function, space.centre + offset)).any():
+            return offset
+    return None
 
 
 def as_lyapunov_function(system: System, V: Any) -> LyapunovFunction:
@@ -67,27 +96,22 @@ def candidate_of(V: LyapunovFunction) -> Candidate:
 
 def _from_graph(system: System, V: Function) -> Candidate:
     """f and V as one function, so that the search sees the thin features of both."""
-    V = zeroed(V, system.centre)
-    both = freeze(lambda theta: jnp.append(system.field(theta), V(theta)), system.centre)
-    alone = freeze(lambda theta: jnp.full_like(theta, V(theta)), system.centre)
-    space = explore(both, system.centre, 1e5 * noise_radius(system))
+    centre, anchor = system.centre, anchored(V, system)
+
+    def with_field(V: Function) -> Function:
+        return freeze(lambda theta: jnp.append(system.field(theta), V(theta)), centre)
+
+    # The residues are no constants of the problem, and must not set the scale of the search.
+    written = with_field(V)
+    space = explore(written, centre, 1e5 * noise_radius(system))
+    both = written if anchor.function is V else with_field(anchor.function)
+    alone = freeze(lambda theta: jnp.full_like(theta, V(theta)), centre)
     return Candidate(
         space,
-        lambda ratio: Formula(_MEASURES[ratio], both, system.centre),
-        lambda: find_roughness(replace(space, function=alone)),
+        functools.cache(lambda ratio: Formula(_MEASURES[ratio], both, centre)),
+        functools.cache(lambda: find_roughness(replace(space, function=alone))),
+        anchor,
     )
-
-
-def zeroed(function: Function, point: np.ndarray) -> Function:
-    """`function` less its value at `point`, if that is only the rounding of one of its constants.
-
-    loss(θ) − loss(θ*) is meant to vanish at θ*, and as written it misses by an ulp.
-    """
-    residue = precise_value(function, point)
-    scalars = [abs(c) for c in function.constants if np.ndim(c) == 0 and c.dtype == np.float64]
-    if not 0 < abs(residue) <= 16 * EPS * max(scalars, default=0.0):
-        return function
-    return freeze(lambda theta: function(theta) - residue, point)
 
 
 def _gradient(both: Function, theta: jax.Array) -> jax.Array:
@@ -109,6 +133,7 @@ def _hessian_probes(both: Function, theta: Any, offset: Any, probes: Any, _: Any
 
 _norm = jnp.linalg.norm
 _MEASURES = {
+    "value": Measure(lambda g, at, *_: g(at)[-1]),
     "upper": Measure(lambda g, at, x, *_: g(at)[-1] / (x @ x)),
     "lower": Measure(lambda g, at, x, *_: -g(at)[-1] / (x @ x), signed=True),
     "rate": Measure(lambda g, at, x, *_: _vdot(g, at) / (x @ x), signed=True),

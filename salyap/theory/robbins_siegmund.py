@@ -1,24 +1,36 @@
 """Theorem 3 at work: the sequences of (33), and a Monte Carlo check of (32) along real runs."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
 from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from salyap.graph.function import Function
 from salyap.hypotheses.inquiry import Inquiry
 from salyap.inputs import InputError, real_number, require_x64, whole_number
 from salyap.lyapunov.checks import Checks
 from salyap.lyapunov.converse import converse
+from salyap.lyapunov.forms import AutodiffForm, Form
 from salyap.sa.bits import key_words
 from salyap.sa.experiment import Experiment
 from salyap.sa.simulate import simulate
+from salyap.search.rounding import ULPS, float_error
+from salyap.system import System
 from salyap.system.points import norms
+from salyap.system.root import EPS
+from salyap.theory.drift import SEARCH_MARGIN
 from salyap.theory.predict import require_theory
 from salyap.verdict import Verdict, Witness
+from salyap.verdict.frozen import frozen
 from salyap.verdict.verdict import refuted, supported, unknown
 
 FALSE_ALARM = 1e-4
+V_ACCURACY = 1e-6
+"""V of (30) is promised to this fraction of itself."""
+UNDERFLOW = 1e-290
+"""Near this size XLA flushes one term of (32) to zero, and keeps another."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,13 +54,18 @@ class Supermartingale:
     expected: np.ndarray
     stderr: np.ndarray
     bound: np.ndarray
-    constants: dict[str, float]
+    constants: Mapping[str, float]
     verdict: Verdict
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, frozen(getattr(self, field.name)))
 
     def __repr__(self) -> str:
         return f"Supermartingale({self.verdict})"
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def robbins_siegmund(
     experiment: Experiment,
     V: Any = None,
@@ -78,7 +95,9 @@ def robbins_siegmund(
     if draws < 100:
         raise InputError("draws must be at least 100, for the test to hold its false-alarm rate")
     checks = Checks(system, converse(system) if V is None else V)
-    a = _constant(checks["bounds"], "a", "(22) for V")
+    a, b = (_constant(checks["bounds"], name, "(22) for V") for name in "ab")
+    # A constant that a search found is approached from below.
+    margin = SEARCH_MARGIN**3 - 1 if M is None or not system.is_affine else 0.0
     M = _constant(checks["hessian"], "M", "(23) for V") if M is None else real_number("M", M)
     L = _constant(Inquiry(system, "search")["linear_growth"], "growth", "linear growth of f")
     sigma2 = max(noise.floor, noise.slope)
@@ -94,7 +113,8 @@ def robbins_siegmund(
         for v in (form.derivative(rows, 0), form.vdot(rows))
     )
     squares = norms(offsets) ** 2
-    bound = z + alpha * vdot + alpha**2 * M * (L**2 * squares + sigma2 * (1 + squares))
+    second_order = alpha**2 * M * (L**2 * squares + sigma2 * (1 + squares))
+    bound = z + alpha * vdot + second_order
 
     # Fresh draws, unrelated to those that moved the runs.
     seeds = np.random.default_rng(key_words(key)).integers(2**31, size=len(times))
@@ -104,6 +124,10 @@ def robbins_siegmund(
         measured = experiment.measure(system.flat_root + here, int(step), int(seeds[k]))
         after[:, k] = form.derivative(here + alpha[k] * measured, 0).reshape(-1, draws)
     expected, stderr = after.mean(axis=-1), after.std(axis=-1, ddof=1) / np.sqrt(draws)
+    rounding = _rounding(system, form, offsets, alpha, L, max(M, b))
+    excess = expected - bound - V_ACCURACY * np.abs(z) - margin * second_order - rounding
+    # At the floor of float64, a run that has come to rest at θ* shows nothing either way.
+    telling = (rounding < np.abs(alpha * vdot) + second_order) | ~offsets.any(axis=-1)
     return Supermartingale(
         times,
         eta=alpha**2 * M * (L**2 + sigma2) / a,
@@ -114,8 +138,22 @@ def robbins_siegmund(
         stderr=stderr,
         bound=bound,
         constants={"a": a, "M": M, "L": L, "sigma2": sigma2},
-        verdict=_judge(experiment, times, points, expected - bound - 1e-6 * z, stderr),
+        verdict=_judge(experiment, times, points, np.where(telling, excess, np.nan), stderr),
     )
+
+
+def _rounding(
+    system: System, form: Form, offsets: np.ndarray, alpha: np.ndarray, L: float, curvature: float
+) -> np.ndarray:
+    """How far float64 may part the two sides of (32), at each of `offsets` (runs, times, d)."""
+    thetas, shape = system.flat_root + offsets.reshape(-1, system.dim), offsets.shape[:-1]
+    of_f = norms(np.nan_to_num(float_error(system.field, thetas))).reshape(shape)
+    misplaced = ULPS * EPS * norms(thetas).reshape(shape) + alpha * of_f
+    # ‖∇V‖ is at most 2·curvature·‖θ − θ*‖, before the step and after it.
+    error = 2 * curvature * misplaced * ((1 + alpha * L) * norms(offsets) + misplaced) + UNDERFLOW
+    if isinstance(form, AutodiffForm) and isinstance(form.function, Function):
+        error += np.nan_to_num(float_error(form.function, thetas)).reshape(shape)
+    return error
 
 
 def _constant(verdict: Verdict, name: str, what: str) -> float:
@@ -127,9 +165,11 @@ def _constant(verdict: Verdict, name: str, what: str) -> float:
 def _judge(
     experiment: Experiment, times: np.ndarray, points: np.ndarray, excess: Any, stderr: Any
 ) -> Verdict:
+    # An overflow is no witness.
+    excess = np.where(np.isfinite(excess) & np.isfinite(stderr), excess, np.nan)
     count = int(np.isfinite(excess).sum())
     if not count:
-        return unknown("V could not be evaluated along the runs")
+        return unknown("along these runs, V overflows or is lost in rounding")
     # One standard error is added, for the skew of a mean of few draws.
     limit = 1 - NormalDist().inv_cdf(FALSE_ALARM / count)
     broken = np.argwhere(excess > limit * stderr)
