@@ -3,6 +3,7 @@
 import abc
 import math
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any, final
 
 import equinox as eqx
@@ -11,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.inputs import InputError, real_array, real_number
+from salyap.proof.interval import EPS, TINY, Interval
+from salyap.proof.rounding import around, rounded_up
 from salyap.sa.bits import Draws, unit_interval
 from salyap.system.layout import Layout
 
@@ -21,7 +24,7 @@ class NoiseMoments:
 
     `covariance` is that of ξ at θ*. `additive` says that the law does not depend on θ, `exact`
     that the figures are closed forms and not estimates, and `has_higher_moment` that some moment
-    beyond the second is finite.
+    beyond the second is finite. Exact `floor` and `slope` are rounded up.
     """
 
     floor: float
@@ -30,6 +33,12 @@ class NoiseMoments:
     additive: bool
     exact: bool
     has_higher_moment: bool
+
+    def enclosed_covariance(self) -> Interval:
+        """Each entry of an exact covariance is a rounded sum of d products, times a variance."""
+        deviations = np.sqrt(np.diag(self.covariance) + TINY)
+        error = (len(deviations) + 4) * EPS * np.outer(deviations, deviations)
+        return around(self.covariance, error + TINY)
 
 
 class Noise(eqx.Module):
@@ -57,7 +66,7 @@ class Noise(eqx.Module):
 
     @property
     @abc.abstractmethod
-    def unit_variance(self) -> float:
+    def unit_variance(self) -> Fraction:
         """The variance of a coordinate of z."""
 
     @property
@@ -73,15 +82,29 @@ class Noise(eqx.Module):
             return noise
         return noise * jnp.sqrt(1 + self.growth**2 * (offset @ offset))
 
+    @np.errstate(over="ignore")
     def moments(self, dim: int) -> NoiseMoments | None:
         if self.tail_index <= 2:
             return None
         factor = np.asarray(self.factor)
         square = factor @ factor.T if factor.ndim == 2 else np.diag(np.full(dim, factor**2))
-        covariance = self.unit_variance * square
-        floor = float(np.trace(covariance))
-        slope = floor * (self.growth or 0.0) ** 2
-        return NoiseMoments(floor, slope, covariance, slope == 0, True, True)
+        floor = self._variance * _sum_of_squares(factor) * (1 if factor.ndim else dim)
+        slope = floor * Fraction(self.growth or 0) ** 2
+        covariance = float(self._variance) * square
+        return NoiseMoments(
+            rounded_up(floor), rounded_up(slope), covariance, slope == 0, True, True
+        )
+
+    @np.errstate(all="ignore")
+    def enclosed_factor(self, dim: int) -> Interval:
+        """A d×d matrix F with FFᵀ the covariance at θ*."""
+        factor = np.asarray(self.factor)
+        matrix = factor if factor.ndim == 2 else np.diag(np.full(dim, factor))
+        return Interval.rational(self._variance).sqrt() * matrix
+
+    @property
+    def _variance(self) -> Fraction:
+        return self.unit_variance if np.any(self.factor) else Fraction(0)
 
     def require_dim(self, dim: int) -> None:
         if self.factor.ndim and len(self.factor) != dim:
@@ -114,8 +137,8 @@ class Gaussian(Noise):
         return drawn
 
     @property
-    def unit_variance(self) -> float:
-        return 1.0
+    def unit_variance(self) -> Fraction:
+        return Fraction(1)
 
 
 @final
@@ -132,8 +155,8 @@ class Uniform(Noise):
         return 2 * unit_interval(drawn) - 1
 
     @property
-    def unit_variance(self) -> float:
-        return 1 / 3
+    def unit_variance(self) -> Fraction:
+        return Fraction(1, 3)
 
 
 @final
@@ -159,12 +182,22 @@ class StudentT(Noise):
         return radius * jnp.sin(math.pi * (angular - 0.5))
 
     @property
-    def unit_variance(self) -> float:
-        return self.df / (self.df - 2)
+    def unit_variance(self) -> Fraction:
+        return Fraction(self.df) / (Fraction(self.df) - 2)
 
     @property
     def tail_index(self) -> float:
-        return self.df
+        return self.df if np.any(self.factor) else math.inf
+
+
+def _sum_of_squares(factor: np.ndarray) -> Fraction:
+    """Exact for a diagonal, and rounded up for the d² entries of a matrix."""
+    if factor.ndim < 2:
+        return sum((Fraction(entry) ** 2 for entry in factor.ravel().tolist()), Fraction(0))
+    # In units of a power of two in which no square overflows.
+    exponent = int(np.frexp(np.abs(factor).max())[1])
+    squares = Interval(np.ldexp(factor, -exponent)) ** 2
+    return Fraction(float(squares.sum().sum().hi)) * Fraction(4) ** exponent
 
 
 def _diagonal(scale: Any) -> np.ndarray:

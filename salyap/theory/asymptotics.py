@@ -1,61 +1,123 @@
-"""The rate of the mean-square error, and the normal limits of the scaled error."""
+"""The rate of the mean-square error, and the normal limits of the scaled error.
 
-from typing import NamedTuple
+Each figure is computed in floating point, and then held against an enclosure of its true value.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from fractions import Fraction
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.linalg
 
-from salyap.sa.schedules import Constant, LogPowerLaw, PowerLaw, Schedule
+from salyap.hypotheses.spectrum import Spectrum
+from salyap.proof.interval import Interval, joined
+from salyap.proof.limits import NoProof
+from salyap.proof.linalg import is_positive_definite
+from salyap.proof.multipliers import symmetric
+from salyap.proof.rounding import printed_up, rounded_up
+from salyap.proof.spectral import (
+    abscissa,
+    enclosed_stationary,
+    solve,
+    stationary,
+)
+from salyap.sa.noise import NoiseMoments
+from salyap.sa.schedules import Schedule
+from salyap.theory.step_sizes import Formula
+
+# How near a proved figure is to the truth, as a share of it: two digits more than are printed.
+ACCURACY = 1e-6
+# A covariance is about 1/(2gδ − 1). Nearer to 1 than this, 2gδ leaves it no digits to show.
+EDGE = 1e-12
+# A coordinate that no noise reaches has no scale of its own, and gets this share of the largest.
+LEAST_VARIANCE = 1e-60
 
 
 class Figure(NamedTuple):
-    value: np.ndarray | float | None
+    value: Any
     meaning: str
     """What the value is, or why there is none."""
     certain: bool = True
     """False where the value describes the mean square only approximately, or not always."""
+    enclosed: bool = True
+    """Whether it is shown to be within `ACCURACY` of what its formula gives."""
+
+
+class LinearPart(NamedTuple):
+    """A Hurwitz A = Df(θ*) and its slowest decay δ, each with an enclosure where there is one."""
+
+    matrix: np.ndarray
+    decay: float
+    matrices: Interval | None
+    decays: Interval | None
+
+    @staticmethod
+    def of(found: Spectrum, matrices: Interval | None) -> "LinearPart":
+        linear = LinearPart(found.matrix, -found.abscissa, matrices, None)
+        with suppress(NoProof):
+            linear = linear._replace(decays=None if matrices is None else -abscissa(matrices))
+        # Floats split a repeated eigenvalue, where its enclosure can still be narrow.
+        if linear.decays is not None and not linear.decay_is_enclosed:
+            centred = linear._replace(decay=float(linear.decays.middle))
+            return centred if centred.decay_is_enclosed else linear
+        return linear
+
+    @property
+    def decay_is_enclosed(self) -> bool:
+        if self.decays is None:
+            return False
+        # Half, which leaves room to round what is made from δ.
+        return bool((self.decays - self.decay).magnitude < ACCURACY / 2 * self.decay)
+
+
+def least_gain(linear: LinearPart) -> Figure:
+    """1/(2δ), rounded up."""
+    meaning = "steps gain/t give the 1/t rate for every gain above this"
+    if linear.decays is None or not linear.decay_is_enclosed:
+        return Figure(0.5 / linear.decay, meaning, enclosed=False)
+    return Figure(rounded_up(1 / (2 * Fraction(float(linear.decays.lo)))), meaning)
 
 
 def asymptotics(
-    A: np.ndarray, decay: float, noise: np.ndarray, schedule: Schedule, affine: bool, heavy: bool
+    linear: LinearPart, noise: NoiseMoments, schedule: Schedule, affine: bool, heavy: bool
 ) -> dict[str, Figure]:
-    """`rate`, `covariance` and `averaged_covariance`, for a Hurwitz A = Df(θ*).
+    """`rate`, `covariance` and `averaged_covariance`.
 
     `heavy` says that the noise has only some of its moments.
     """
-    if isinstance(schedule, Constant):
-        gain, p, q = schedule.size, 0.0, 0.0
-    elif isinstance(schedule, PowerLaw | LogPowerLaw):
-        gain, p, q = schedule.gain, schedule.exponent, getattr(schedule, "log_exponent", 0.0)
-    else:
+    if (formula := Formula.of(schedule)) is None:
         return without("the limit of an arbitrary schedule cannot be read from its values")
+    gain, _, p, q = formula
     if p > 1 or (p == 1 and q > 1):
         return without("the steps are summable, so the error does not tend to zero", rate=0.0)
     if p == 1 and q > 0:
         return without("the steps shrink so fast that the error falls slower than any power", 0.0)
     if p == 1 and q == 0:
-        figures = _harmonic(A, decay, noise, gain)
+        figures = _harmonic(linear, noise, gain)
         if heavy and not affine:
             # One huge early draw then decays at the far field's rate, which 1/t steps never outrun.
             meaning = "of the squared error in distribution; heavy tails can make its mean slower"
             figures["rate"] = Figure(figures["rate"].value, meaning, certain=False)
         return figures
+    A = linear.matrix
     if p == 0 and (q < 0 or (q == 0 and np.abs(1 + gain * np.linalg.eigvals(A)).max() >= 1)):
         return without("steps this large are unstable at θ*")
-    inverse = np.linalg.inv(A)
-    averaged = Figure(inverse @ noise @ inverse.T, "of √t·(average − θ*), which is A⁻¹ΓA⁻ᵀ")
     if p == 1 or (p <= 0.5 and not (affine and p > 0)):
         averaged = Figure(None, "averaging attains A⁻¹ΓA⁻ᵀ only for exponents between 1/2 and 1")
+    else:
+        averaged = _averaged(linear, noise)
     rate = Figure(p, f"the mean-square error falls like α_t, as t^-{p:g}")
-    covariance = Figure(_stationary(A, noise), "of (θ_t − θ*)/√α_t")
+    covariance = _covariance(
+        "of (θ_t − θ*)/√α_t",
+        stationary(A, noise.covariance),
+        linear,
+        lambda matrices, value: enclosed_stationary(matrices, noise.enclosed_covariance(), value),
+    )
     if p == 0:
         rate = Figure(p, "the mean-square error is about proportional to α_t", certain=False)
         covariance = Figure(covariance.value, f"{covariance.meaning}, for small steps", False)
-    return {
-        "rate": rate,
-        "covariance": covariance,
-        "averaged_covariance": averaged,
-    }
+    return {"rate": rate, "covariance": covariance, "averaged_covariance": averaged}
 
 
 def without(reason: str, rate: float | None = None) -> dict[str, Figure]:
@@ -63,29 +125,72 @@ def without(reason: str, rate: float | None = None) -> dict[str, Figure]:
     return {"rate": Figure(rate, reason), "covariance": nothing, "averaged_covariance": nothing}
 
 
-def _harmonic(A: np.ndarray, decay: float, noise: np.ndarray, gain: float) -> dict[str, Figure]:
-    """Steps gain/t."""
-    rate = 2 * gain * decay
-    if rate <= 1 + 1e-12:
+def _averaged(linear: LinearPart, noise: NoiseMoments) -> Figure:
+    inverse = np.linalg.inv(linear.matrix)
+    return _covariance(
+        "of √t·(average − θ*), which is A⁻¹ΓA⁻ᵀ",
+        symmetric(inverse @ noise.covariance @ inverse.T),
+        linear,
+        lambda matrices, _: solve(matrices, solve(matrices, noise.enclosed_covariance()).T),
+    )
+
+
+def _harmonic(linear: LinearPart, noise: NoiseMoments, gain: float) -> dict[str, Figure]:
+    """Steps gain/t. The rate is min(1, 2gδ), which is continuous where the cases meet."""
+    rate = 2 * gain * linear.decay
+    above_one = linear.decays is not None and bool((linear.decays * gain).lo > 0.5)
+    if rate <= 1 + EDGE or (linear.decay_is_enclosed and not above_one):
         # Noise of lower rank may leave the slowest mode unexcited.
-        how = "only" if np.linalg.matrix_rank(noise) == len(A) else "at least"
-        return without(
+        rate, full = min(rate, 1.0), is_positive_definite(noise.enclosed_covariance())
+        figures = without(
             f"the gain {gain:g} is too small to ensure the 1/t rate: the mean-square error falls "
-            f"{how} as t^-{rate:.4g}, up to logarithms; any gain above {0.5 / decay:.4g} gives 1/t",
+            f"{'only' if full else 'at least'} as t^-{rate:.4g}, up to logarithms; any gain above "
+            f"{printed_up(least_gain(linear).value)} gives 1/t",
             rate,
         )
+        slow = figures["rate"]._replace(certain=full, enclosed=linear.decay_is_enclosed)
+        return figures | {"rate": slow}
     # The average moves by (θ − average)/t, so the pair is one linear recursion with steps 1/t.
-    d, identity = len(A), np.eye(len(A))
-    joint = np.block([[gain * A, 0 * identity], [identity, -identity]]) + np.eye(2 * d) / 2
-    both = _stationary(joint, scipy.linalg.block_diag(gain**2 * noise, 0 * identity))
+    d = len(linear.matrix)
+    eye, zero = Interval(np.eye(d)), Interval(np.zeros((d, d)))
+    source = _blocks(noise.enclosed_covariance() * gain * gain, zero, zero, zero)
+
+    def joint(A: Interval) -> Interval:
+        return _blocks(A * gain + eye.lo / 2, zero, eye, Interval(-eye.lo / 2))
+
+    both = stationary(joint(Interval(linear.matrix)).middle, source.middle)
+    close = np.zeros(both.shape, bool)
+    with suppress(NoProof):
+        if linear.matrices is not None:
+            close = _is_close(both, enclosed_stationary(joint(linear.matrices), source, both))
     return {
-        "rate": Figure(1.0, "the mean-square error falls as 1/t"),
-        "covariance": Figure(both[:d, :d], "of √t·(θ_t − θ*)"),
-        "averaged_covariance": Figure(both[d:, d:], "of √t·(average − θ*)"),
+        "rate": Figure(1.0, "the mean-square error falls as 1/t", enclosed=above_one),
+        "covariance": Figure(both[:d, :d], "of √t·(θ_t − θ*)", enclosed=close[:d, :d].all()),
+        "averaged_covariance": Figure(
+            both[d:, d:], "of √t·(average − θ*)", enclosed=close[d:, d:].all()
+        ),
     }
 
 
-def _stationary(A: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """Σ with AΣ + ΣAᵀ + Γ = 0."""
-    solution = scipy.linalg.solve_continuous_lyapunov(A, -noise)
-    return (solution + solution.T) / 2
+def _blocks(*parts: Interval) -> Interval:
+    return joined(lambda ends: np.block([ends[:2], ends[2:]]), parts)
+
+
+def _covariance(
+    meaning: str,
+    value: np.ndarray,
+    linear: LinearPart,
+    enclose: Callable[[Interval, np.ndarray], Interval],
+) -> Figure:
+    with suppress(NoProof):
+        if linear.matrices is not None:
+            close = _is_close(value, enclose(linear.matrices, value))
+            return Figure(value, meaning, enclosed=bool(close.all()))
+    return Figure(value, meaning, enclosed=False)
+
+
+def _is_close(covariance: np.ndarray, truth: Interval) -> np.ndarray:
+    """For each entry, as a share of the deviations of its own two coordinates."""
+    variances = np.maximum(np.diag(truth.lo), 0)
+    deviations = np.sqrt(variances + LEAST_VARIANCE * variances.max())
+    return (truth - covariance).magnitude < ACCURACY * np.outer(deviations, deviations)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,12 @@ import numpy as np
 from salyap.hypotheses.inquiry import Inquiry
 from salyap.lyapunov.checks import Checks
 from salyap.lyapunov.converse import converse, default_horizon
+from salyap.proof.elementary import exp, log
+from salyap.proof.interval import TINY, Interval, above, below
+from salyap.proof.limits import NoProof
+from salyap.proof.linalg import distortion, is_identity, largest_eigenvalue
+from salyap.proof.multipliers import symmetric
+from salyap.proof.rounding import upper
 from salyap.sa.noise import NoiseMoments
 from salyap.system import System
 from salyap.verdict import Status, Verdict
@@ -18,7 +25,10 @@ SEARCH_MARGIN = 1.02
 
 
 class Drift(NamedTuple):
-    """a‖x‖² ≤ V ≤ b‖x‖², V̇ ≤ −decay·V − c‖x‖², and a step adds α²(B‖x‖² + D) to E V."""
+    """a‖x‖² ≤ V ≤ b‖x‖², V̇ ≤ −decay·V − c‖x‖², and a step adds α²(B‖x‖² + D) to E V.
+
+    V is at most `start` at θ_0. Each number is rounded to the side on which all this stays true.
+    """
 
     name: str
     proved: bool
@@ -30,13 +40,14 @@ class Drift(NamedTuple):
     B: float
     D: float
 
-    def factor(self, alpha: np.ndarray) -> np.ndarray:
-        """ρ(α)."""
-        gain = self.c * alpha - self.B * alpha**2
-        return np.maximum(0, 1 - self.decay * alpha - gain / np.where(gain >= 0, self.b, self.a))
+    def excess(self, alpha: np.ndarray) -> np.ndarray:
+        """ρ(α) − 1, rounded up. It is convex in α, and 0 at 0."""
+        gain = below(alpha * below(self.c - above(self.B * alpha)))
+        loss = above(-gain / np.where(gain >= 0, self.b, self.a))
+        return np.nan_to_num(above(loss - below(self.decay * alpha)), nan=np.inf, posinf=np.inf)
 
 
-def drifts(system: System, noise: NoiseMoments, offset: np.ndarray) -> list[Drift]:
+def drifts(system: System, noise: NoiseMoments, offset: Interval) -> list[Drift]:
     """Every recursion that the verdicts on f allow, from θ_0 = θ* + `offset`."""
     found = [
         drift
@@ -52,7 +63,7 @@ def _bound(verdict: Verdict, name: str) -> float:
     return verdict.constants[name] * (1 if verdict.status is Status.PROVED else SEARCH_MARGIN)
 
 
-def _from_certificates(inquiry: Inquiry, noise: NoiseMoments, x: np.ndarray) -> Iterator[Drift]:
+def _from_certificates(inquiry: Inquiry, noise: NoiseMoments, x: Interval) -> Iterator[Drift]:
     growth = inquiry["linear_growth"]
     if not growth.holds:
         return
@@ -61,49 +72,67 @@ def _from_certificates(inquiry: Inquiry, noise: NoiseMoments, x: np.ndarray) -> 
     def proved(*verdicts: Verdict) -> bool:
         return all(verdict.status is Status.PROVED for verdict in (growth, *verdicts))
 
-    def quadratic(name: str, P: np.ndarray, gamma: float, *grounds: Verdict) -> Drift:
-        a, b = np.linalg.eigvalsh(P)[[0, -1]]
-        D = (
-            float(np.sum(P * noise.covariance))
-            if noise.additive and noise.exact
-            else b * noise.floor
-        )
-        B = b * (L**2 + noise.slope)
-        return Drift(name, proved(*grounds), x @ P @ x, a, b, 2 * gamma, 0.0, B, D)
+    def quadratic(name: str, P: np.ndarray, gamma: float, *grounds: Verdict) -> Iterator[Drift]:
+        with suppress(NoProof):
+            P = symmetric(P)
+            a, b = _extreme_eigenvalues(P)
+            B, D = _step_terms(Interval(b), L, noise)
+            if noise.additive and noise.exact:
+                D = min(D, upper(noise.enclosed_covariance().map(np.ravel) @ P.ravel()))
+            yield Drift(name, proved(*grounds), upper(x @ P @ x), a, b, 2 * gamma, 0.0, B, D)
 
     stable = inquiry["F3"]
     if stable.holds and "P" in stable.evidence:
         gamma = stable.evidence.get("P_gamma", stable.constants["gamma"])
-        yield quadratic("a quadratic V", np.asarray(stable.evidence["P"]), gamma, stable)
+        yield from quadratic("a quadratic V", np.asarray(stable.evidence["P"]), gamma, stable)
     elif stable.holds and "weights" in stable.evidence and (slope := inquiry["F2"]):
         drift = _weighted_norm(stable, _bound(slope, "L"), L, noise, x)
         yield drift._replace(proved=proved(stable, slope))
     elif (level := inquiry["nonincrease"]).holds:
         name = "a quadratic V that does not increase"
-        yield quadratic(name, np.asarray(level.evidence["P"]), 0.0, level)
-    yield quadratic("linear growth alone", np.eye(len(x)), -L)
+        yield from quadratic(name, np.asarray(level.evidence["P"]), 0.0, level)
+    yield from quadratic("linear growth alone", np.eye(len(x.lo)), -L)
+
+
+def _extreme_eigenvalues(P: np.ndarray) -> tuple[float, float]:
+    """0 < a and b, with aI ⪯ P ⪯ bI. No Rayleigh quotient is over the largest eigenvalue."""
+    if is_identity(P):
+        return 1.0, 1.0
+    root_of_condition, top = Interval(distortion(P)), Interval(np.linalg.eigh(P)[1][:, -1])
+    least = float((top @ P @ top / (top @ top) / root_of_condition**2).lo)
+    if not least > 0:
+        raise NoProof("the matrix P is too small to check")
+    return least, largest_eigenvalue(Interval(P))
+
+
+def _step_terms(M: Interval, growth: float, noise: NoiseMoments) -> tuple[float, float]:
+    """B and D, where ‖∇²V‖ ≤ 2M."""
+    return upper(M * (Interval(growth) ** 2 + noise.slope)), upper(M * noise.floor)
 
 
 def _weighted_norm(
-    stable: Verdict, lipschitz: float, growth: float, noise: NoiseMoments, x: np.ndarray
+    stable: Verdict, lipschitz: float, growth: float, noise: NoiseMoments, x: Interval
 ) -> Drift:
     """V = ‖x/w‖_p², for a contraction in the sup norm with weights w.
 
     With Λ ≥ ‖Df‖, g = f + Λx has ‖g/w‖_∞ ≤ (Λ − γ)‖x/w‖_∞, so V̇ ≤ −2(Λ − (Λ − γ)d^{1/p})V.
     """
-    w, gamma, d = np.asarray(stable.evidence["weights"]), stable.constants["gamma"], len(x)
+    w, gamma, d = np.asarray(stable.evidence["weights"]), stable.constants["gamma"], len(x.lo)
     slope = max(lipschitz, 1.5 * gamma)
-    p = max(2.0, math.log(d) / math.log((slope - gamma / 2) / (slope - gamma)))
-    rate = slope - (slope - gamma) * d ** (1 / p)
-    M = (p - 1) / w.min() ** 2
-    peak = np.abs(x / w).max()
-    start = (peak * np.linalg.norm(x / w / peak, p)) ** 2 if peak else 0.0
-    a, b = d ** (2 / p - 1) / w.max() ** 2, 1 / w.min() ** 2
-    B, D = M * (growth**2 + noise.slope), M * noise.floor
-    return Drift(f"V = ‖x/w‖² in the {p:.0f}-norm", False, start, a, b, 2 * rate, 0.0, B, D)
+    p = max(2.0, math.log(d) / math.log1p(gamma / 2 / (slope - gamma)))
+    spread = exp(log(Interval(d)) / p)
+    rate = Interval(slope) - (Interval(slope) - gamma) * spread
+    sizes = Interval(np.maximum((x / w).magnitude, TINY))
+    peak = sizes.hi.max()
+    powers = exp(log((sizes / peak).clip(TINY, 1)) * p).sum().clip(1, d)
+    start = upper((exp(log(powers) / p) * peak) ** 2)
+    a, b = (spread / w.max()) ** 2 / d, Interval(w.min()) ** -2
+    B, D = _step_terms((Interval(p) - 1) * b, growth, noise)
+    name = f"V = ‖x/w‖² in the {p:.0f}-norm"
+    return Drift(name, False, start, float(a.lo), upper(b), 2 * float(rate.lo), 0.0, B, D)
 
 
-def _from_converse(inquiry: Inquiry, noise: NoiseMoments, x: np.ndarray) -> list[Drift]:
+def _from_converse(inquiry: Inquiry, noise: NoiseMoments, x: Interval) -> list[Drift]:
     """V of (30) with the constants that a search finds for it. Theory's M is far too large."""
     system, growth = inquiry.system, inquiry["linear_growth"]
     if not (inquiry["F3"].holds and growth.holds):
@@ -115,6 +144,6 @@ def _from_converse(inquiry: Inquiry, noise: NoiseMoments, x: np.ndarray) -> list
     if not ((bounds := checks["bounds"]) and (hessian := checks["hessian"])):
         return []
     a, b, M = bounds.constants["a"] / 1.1, 1.1 * bounds.constants["b"], 1.1 * hessian.constants["M"]
-    start = float(V.form.derivative(x[None], 0)[0])
-    B, D = M * (_bound(growth, "growth") ** 2 + noise.slope), M * noise.floor
+    start = float(V.form.derivative(x.middle[None], 0)[0])
+    B, D = _step_terms(Interval(M), _bound(growth, "growth"), noise)
     return [Drift("V of (30)", False, start, a, b, 2 * V.kappa, 0.5, B, D)]

@@ -2,29 +2,34 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 
 from salyap.hypotheses.inquiry import Inquiry
+from salyap.hypotheses.proofs.linear_part import enclosed_jacobian, enclosed_root
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.inputs import InputError, real_array, require_x64
+from salyap.proof.interval import Interval, above
+from salyap.proof.rounding import printed_up, upper
 from salyap.sa.experiment import Experiment
 from salyap.sa.noise import NoiseMoments, StudentT
 from salyap.sa.request import make_request
 from salyap.system import System
-from salyap.theory.asymptotics import Figure, asymptotics, without
+from salyap.theory.asymptotics import ACCURACY, Figure, LinearPart, asymptotics, least_gain, without
 from salyap.theory.drift import drifts
-from salyap.theory.finite_time import Blocks, escape_scales, linear_mean_square, mean_square_bound
+from salyap.theory.finite_time import drift_bounds
+from salyap.theory.second_moments import Linear, linear_mean_square
+from salyap.theory.step_sizes import Blocks, Formula
 from salyap.theory.theorems import Theorems
 from salyap.verdict import Status, Verdict
+from salyap.verdict.frozen import frozen
 from salyap.verdict.report import text_table
 from salyap.verdict.verdict import proved, supported, unknown
 
 # The exact recursion for an affine f costs about steps × (d³ + 300) operations.
 MAX_EXACT_WORK = 4e9
-ROUNDING = 1 + 1e-7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,7 +45,8 @@ class Prediction:
         mse_asymptote: the mean-square error that the normal limit implies at `times`.
         least_gain: steps gain/t give the 1/t rate for every gain above this.
         basis: for each figure, a `Verdict` that says how it was got, and whether from proved or
-            only from supported constants.
+            only from supported constants. A proved bound is rounded up, and any other proved
+            figure is right to a relative 1e-6.
     """
 
     times: np.ndarray
@@ -53,20 +59,29 @@ class Prediction:
     basis: Mapping[str, Verdict]
     _escape: tuple[float, float]
 
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, frozen(getattr(self, field.name)))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Through the constructor, since pickled and copied arrays come back writable.
+        return Prediction, tuple(getattr(self, field.name) for field in fields(self))
+
     def escape_probability(self, radius: Any, *, ever: bool = True) -> Any:
         """A bound on the chance that ‖θ_t − θ*‖ reaches `radius`: ever, or by the last step."""
         radii = real_array("radius", radius)
         if (radii <= 0).any():
             raise InputError("radius must be greater than 0")
-        return np.minimum(1.0, self._escape[bool(ever)] / radii**2)[()]
+        with np.errstate(over="ignore"):
+            return np.minimum(1.0, above(above(self._escape[bool(ever)] / radii) / radii))[()]
 
     def _rows(self) -> list[tuple[str, Status, str, str]]:
         def trace(matrix: Any) -> str:
             return "none" if matrix is None else f"trace {np.trace(matrix):.4g}"
 
         figures = {
-            "mse_bound": f"{self.mse_bound[-1]:.4g} at step {self.times[-1]:,}",
-            "escape_probability": f"{self._escape[True]:.4g}/R²",
+            "mse_bound": f"{printed_up(self.mse_bound[-1])} at step {self.times[-1]:,}",
+            "escape_probability": f"{printed_up(self._escape[True])}/R²",
             "rate": "none" if self.rate is None else f"{self.rate:.4g}",
             "covariance": trace(self.covariance),
             "averaged_covariance": trace(self.averaged_covariance),
@@ -102,30 +117,20 @@ def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Predict
     noise = require_theory("predict", experiment)
     recorded = make_request(steps, 1, 0, times, (), 0, np.float64).times
     system, schedule = experiment.mean_system(), experiment.schedule
-    certain = noise.exact and not experiment.is_sampled
-    bound, escape, basis = _finite_time(experiment, noise, recorded)
-
-    linear = spectrum(system)
-    stable = linear.stability is Stability.STABLE
-    if not stable:
-        figures = without("Df(θ*) is not a Hurwitz matrix, or does not exist")
-    elif not noise.covariance.any():
-        figures = without("the noise vanishes at θ*, so it does not set the rate")
-    else:
-        A, decay = system.jacobian, -linear.abscissa
-        heavy = isinstance(experiment.noise, StudentT)
-        figures = asymptotics(A, decay, noise.covariance, schedule, system.is_affine, heavy)
-    grounds = _grounds_for_limits(system, noise) if stable else Status.UNKNOWN
+    # An average of samples is not the true f, so nothing about its root is asked.
+    root = None if experiment.is_sampled else enclosed_root(system)
+    with np.errstate(all="ignore"):
+        offset = -(Interval(system.flat_root) if root is None else root) + experiment.flat_theta0
+        bound, escape, basis = _finite_time(experiment, noise, offset, recorded)
+        figures, grounds = _limits(experiment, noise)
     basis |= {name: _asymptotic_basis(figure, grounds) for name, figure in figures.items()}
-    if not certain:
+    if root is None or not noise.exact:
         basis = {name: supported(v.reason) if v.holds else v for name, v in basis.items()}
 
     covariance, asymptote = figures["covariance"].value, None
-    if covariance is not None:
-        harmonic = getattr(schedule, "exponent", 0) == 1 and not getattr(
-            schedule, "log_exponent", 0
-        )
-        scale = 1 / (recorded + schedule.offset) if harmonic else schedule.values(recorded)  # type: ignore[attr-defined]
+    if covariance is not None and (steps_are := Formula.of(schedule)) is not None:
+        harmonic = (steps_are.p, steps_are.q) == (1, 0)
+        scale = 1 / (recorded + steps_are.offset) if harmonic else schedule.values(recorded)
         asymptote = np.trace(covariance) * scale
     return Prediction(
         recorded,
@@ -134,7 +139,7 @@ def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Predict
         covariance,
         figures["averaged_covariance"].value,
         asymptote,
-        -0.5 / linear.abscissa if stable else None,
+        figures["least_gain"].value,
         basis,
         escape,
     )
@@ -156,14 +161,13 @@ def require_theory(verb: str, experiment: Any) -> NoiseMoments:
 
 
 def _finite_time(
-    experiment: Experiment, noise: NoiseMoments, times: np.ndarray
+    experiment: Experiment, noise: NoiseMoments, offset: Interval, times: np.ndarray
 ) -> tuple[np.ndarray, tuple[float, float], dict[str, Verdict]]:
     system, schedule = experiment.mean_system(), experiment.schedule
-    offset = experiment.flat_theta0 - system.flat_root
-    available = drifts(system, noise, offset)
+    available, start = drifts(system, noise, offset), upper((offset**2).sum())
     if not available:
         none = unknown("f is not known to grow at most linearly, so (32) bounds nothing")
-        infinite = np.where(times == 0, offset @ offset, np.inf)
+        infinite = np.where(times == 0, start, np.inf)
         return infinite, (math.inf, math.inf), {"mse_bound": none, "escape_probability": none}
     blocks = Blocks.of(schedule, times)
 
@@ -173,23 +177,48 @@ def _finite_time(
         i = min(range(len(scores)), key=lambda i: tuple(weights[i] * np.ravel(scores[i])))
         return i, (proved if available[i].proved else supported)(f"from {available[i].name}")
 
-    scales = [escape_scales(drift, blocks, schedule) for drift in available]
-    bounds = [mean_square_bound(drift, blocks, times) for drift in available]
+    bounds, scales = zip(
+        *(drift_bounds(drift, blocks, schedule, times) for drift in available), strict=True
+    )
     chosen, escape_basis = best([scale[::-1] for scale in scales])
     lowest, basis = best([bound[-1] for bound in bounds])
     bound = bounds[lowest]
-    affordable = times[-1] * (system.dim**3 + 300) <= MAX_EXACT_WORK
+    affordable = int(times[-1]) * (system.dim**3 + 300) <= MAX_EXACT_WORK
     if system.is_affine and not experiment.has_sampler and affordable:
-        growth = noise.slope / noise.floor if noise.floor else 0.0
-        A, covariance = system.jacobian, noise.covariance
-        bound = linear_mean_square(A, covariance, growth, offset, schedule, times)
-        basis = proved("the exact recursion for second moments, since f is affine")
-    bound[0] = offset @ offset
-    return (
-        ROUNDING * bound,
-        scales[chosen],
-        {"mse_bound": basis, "escape_probability": escape_basis},
-    )
+        A = enclosed_jacobian(system)
+        problem = _linear(experiment, Interval(system.jacobian) if A is None else A, offset)
+        # Where f is too ill-conditioned for its enclosure, a V can still do better.
+        certain = [b for b, drift in zip(bounds, available, strict=True) if drift.proved]
+        bound = np.min([linear_mean_square(problem, schedule, blocks, times), *certain], axis=0)
+        reason = "the exact recursion for second moments, since f is affine"
+        basis = supported(reason) if A is None else proved(reason)
+    bound[0] = start
+    return bound, scales[chosen], {"mse_bound": basis, "escape_probability": escape_basis}
+
+
+def _linear(experiment: Experiment, A: Interval, offset: Interval) -> Linear:
+    law, eye = experiment.noise, Interval(np.eye(experiment.dim))
+    if law is None:
+        return Linear(A, offset, eye * 0.0, 0.0, eye)
+    return Linear(A, offset, law.enclosed_factor(experiment.dim), law.growth or 0.0, eye)
+
+
+def _limits(experiment: Experiment, noise: NoiseMoments) -> tuple[dict[str, Figure], Status]:
+    """The asymptotic figures, and the status of the hypotheses that they rest on."""
+    system = experiment.mean_system()
+    found = spectrum(system)
+    if found.stability is not Stability.STABLE:
+        reason = "Df(θ*) is not a Hurwitz matrix, or does not exist"
+        return without(reason) | {"least_gain": Figure(None, reason)}, Status.UNKNOWN
+    grounds = _grounds_for_limits(system, noise)
+    provable = grounds is Status.PROVED and noise.exact
+    linear = LinearPart.of(found, enclosed_jacobian(system) if provable else None)
+    if noise.covariance.any():
+        heavy = isinstance(experiment.noise, StudentT)
+        figures = asymptotics(linear, noise, experiment.schedule, system.is_affine, heavy)
+    else:
+        figures = without("the noise vanishes at θ*, so it does not set the rate")
+    return figures | {"least_gain": least_gain(linear)}, grounds
 
 
 def _grounds_for_limits(system: System, noise: NoiseMoments) -> Status:
@@ -206,4 +235,8 @@ def _asymptotic_basis(figure: Figure, grounds: Status) -> Verdict:
         return unknown(figure.meaning)
     if grounds is Status.UNKNOWN:
         return unknown(f"{figure.meaning}, but only on runs that converge to θ*")
-    return (proved if grounds is Status.PROVED and figure.certain else supported)(figure.meaning)
+    if grounds is not Status.PROVED or not figure.certain:
+        return supported(figure.meaning)
+    if not figure.enclosed:
+        return supported(f"{figure.meaning}; rounding may move it by over {ACCURACY:g} of itself")
+    return proved(figure.meaning)

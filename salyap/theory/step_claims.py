@@ -3,7 +3,8 @@
 import numpy as np
 
 from salyap.sa.experiment import Experiment
-from salyap.sa.schedules import Constant, LogPowerLaw, PerLeaf, PowerLaw, Schedule
+from salyap.sa.schedules import PerLeaf, Schedule
+from salyap.theory.step_sizes import Formula
 from salyap.verdict.verdict import Status, Verdict, proved, refuted, supported, unknown
 
 DECADES = 15
@@ -28,15 +29,22 @@ def _sum_verdict(schedule: Schedule, power: int, finite: bool) -> Verdict:
         verdicts = [_sum_verdict(part, power, finite) for part in schedule.schedules]
         return min(verdicts, key=lambda verdict: _WEAKEST_FIRST.index(verdict.status))
     series = "Σα²" if power == 2 else "Σα"
-    if isinstance(schedule, PowerLaw | LogPowerLaw | Constant):
-        exponent, log_exponent = (getattr(schedule, n, 0.0) for n in ("exponent", "log_exponent"))
-        # Bertrand's series.
+    if (formula := Formula.of(schedule)) is not None:
+        exponent, log_exponent = formula.p, formula.q
+        # Bertrand's series. Doubling a float is exact.
         converges = (power * exponent, power * log_exponent) > (1, 1)
-        decay = f"t^-{exponent:.12g}" + f" (ln t)^{-log_exponent:.12g}" * bool(log_exponent)
+        decay = f"t^-{_in_full(exponent)}" + f" (ln t)^{_in_full(-log_exponent)}" * bool(
+            log_exponent
+        )
         steps = f"α falls like {decay}" if exponent or log_exponent else "α is constant"
         reason = f"{steps}, so {series} is {'finite' if converges else 'infinite'}"
         return proved(reason) if converges == finite else refuted(reason, None, rigorous=True)
     return _trend_verdict(schedule, power, finite, series)
+
+
+def _in_full(exponent: float) -> str:
+    """The last digit can decide the verdict."""
+    return repr(float(exponent)).removesuffix(".0")
 
 
 def _trend_verdict(schedule: Schedule, power: int, finite: bool, series: str) -> Verdict:

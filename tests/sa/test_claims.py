@@ -1,3 +1,5 @@
+from fractions import Fraction
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,6 +51,7 @@ def test_step_conditions(schedule, expected):
         (salyap.StudentT(df=2.1), "proved proved"),
         (salyap.StudentT(df=2), "proved refuted"),
         (salyap.StudentT(df=1), "refuted refuted"),
+        (salyap.StudentT(0.0, df=1), "proved proved"),
         (lambda x, t, key: x * normal(key), "supported supported"),
         (lambda x, key: jax.random.exponential(key, (2,)) - 1, "supported supported"),
         (lambda x, key: 1e3 * jax.random.bernoulli(key, 1e-3, (2,)) - 1, "supported supported"),
@@ -69,6 +72,26 @@ def test_noise_conditions(noise, expected):
 def test_sigma2_of_built_in_noise():
     verdict = noise_verdicts(linear_experiment(noise=salyap.Gaussian(0.5, growth=3)))["N2"]
     assert verdict.constants["sigma2"] == pytest.approx(2 * 0.25 * 9)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sigma2_of_built_in_noise_is_rounded_up(seed):
+    rng, exact = np.random.default_rng(seed), np.frompyfunc(Fraction, 1, 1)
+    scales, growth = 10 ** rng.uniform(-170, 100) * rng.uniform(size=2), rng.uniform(0.1, 3)
+    mixing = rng.normal(size=(2, 2))
+    for noise, variance in [
+        (salyap.Gaussian(covariance=mixing @ mixing.T, growth=growth), 1),
+        (salyap.Uniform(scales, growth=growth), Fraction(1, 3)),
+        (salyap.StudentT(scales, df=2.3, growth=growth), Fraction(2.3) / (Fraction(2.3) - 2)),
+    ]:
+        truth = variance * (exact(noise.factor) ** 2).sum() * max(1, Fraction(growth) ** 2)
+        sigma2 = noise_verdicts(linear_experiment(noise=noise))["N2"].constants["sigma2"]
+        assert truth <= sigma2 <= truth * (1 + 1e-14) + 1e-320
+
+
+def test_a_reason_shows_the_digit_that_decides_it():
+    verdicts = step_verdicts(linear_experiment(schedule=salyap.PowerLaw(exponent=0.5 + 2**-53)))
+    assert "t^-0.5000000000000001, so Σα² is finite" in verdicts["square_summable"].reason
 
 
 def test_estimated_moments_bound_the_true_ones():
