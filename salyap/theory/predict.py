@@ -12,6 +12,7 @@ from salyap.hypotheses.proofs.linear_part import enclosed_jacobian, enclosed_roo
 from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.inputs import InputError, real_array, require_x64
 from salyap.proof.interval import Interval, above
+from salyap.proof.limits import NoProof
 from salyap.proof.rounding import printed_up, upper
 from salyap.sa.experiment import Experiment
 from salyap.sa.noise import NoiseMoments, StudentT
@@ -213,11 +214,13 @@ def _limits(experiment: Experiment, noise: NoiseMoments) -> tuple[dict[str, Figu
     grounds = _grounds_for_limits(system, noise)
     provable = grounds is Status.PROVED and noise.exact
     linear = LinearPart.of(found, enclosed_jacobian(system) if provable else None)
-    if noise.covariance.any():
-        heavy = isinstance(experiment.noise, StudentT)
-        figures = asymptotics(linear, noise, experiment.schedule, system.is_affine, heavy)
-    else:
-        figures = without("the noise vanishes at θ*, so it does not set the rate")
+    heavy = isinstance(experiment.noise, StudentT)
+    figures = without("the noise vanishes at θ*, so it does not set the rate")
+    try:
+        if noise.covariance.any():
+            figures = asymptotics(linear, noise, experiment.schedule, system.is_affine, heavy)
+    except NoProof:
+        figures = without("the covariance overflows float64")
     return figures | {"least_gain": least_gain(linear)}, grounds
 
 

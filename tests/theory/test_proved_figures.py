@@ -263,6 +263,28 @@ def test_proved_figures_of_nonlinear_f_are_true(f):
         assert_proved_limits_are_true(theory, true_limits(slope, exact([[sigma]]) ** 2, schedule))
 
 
+@pytest.mark.parametrize("start", [np.zeros(8), np.arange(8.0)])
+def test_a_proved_bound_from_a_sup_norm_is_true(start):
+    system = salyap.System(lambda x: 0.3 - x + 0.9 * x.max(), guess=np.zeros(8))
+    schedule = salyap.PowerLaw(0.01, 10, 0.6)
+    theory = salyap.predict(salyap.Experiment(system, start, schedule), 50, times=range(50))
+    assert (
+        theory.basis["mse_bound"].status == "proved" and "norm" in theory.basis["mse_bound"].reason
+    )
+    x, root = exact(start), mpf(0.3) / (1 - mpf(0.9))
+    for t, bound in enumerate(theory.mse_bound):
+        assert ((x - root) ** 2).sum() <= bound < 1000
+        x = x + (0.3 - x + 0.9 * x.max()) * size_at(schedule, t)
+
+
+@pytest.mark.parametrize(("gain", "scale"), [(1e200, 1.0), (1.0, 1e200)])
+def test_overflow_gives_no_bound_and_no_limit(gain, scale):
+    system, schedule = salyap.System(lambda x: -x, root=[0, 0]), salyap.PowerLaw(gain)
+    theory = salyap.predict(salyap.Experiment(system, [1, 1], schedule, salyap.Gaussian(scale)), 9)
+    assert theory.mse_bound[-1] == math.inf and theory.escape_probability(1e9) == 1
+    assert theory.covariance is None and "overflows" in theory.basis["covariance"].reason
+
+
 @pytest.mark.parametrize("seed", range(CASES // 2))
 def test_the_scan_over_blocks_is_above_the_recursion_and_near_it(seed):
     rng, steps = np.random.default_rng(seed), 5000 if seed % 8 == 0 else 200
