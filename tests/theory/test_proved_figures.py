@@ -15,10 +15,12 @@ from mpmath import mpf
 
 import salyap
 from salyap.hypotheses.proofs.linear_part import enclosed_root
+from salyap.proof.interval import Interval
 from salyap.theory import predict as predicting
-from salyap.theory.drift import Drift
+from salyap.theory.drift import Drift, _weighted_norm
 from salyap.theory.finite_time import drift_bounds
 from salyap.theory.step_sizes import Blocks, Formula
+from salyap.verdict.verdict import proved
 
 CASES = 32
 STEPS = 300
@@ -263,18 +265,26 @@ def test_proved_figures_of_nonlinear_f_are_true(f):
         assert_proved_limits_are_true(theory, true_limits(slope, exact([[sigma]]) ** 2, schedule))
 
 
-@pytest.mark.parametrize("start", [np.zeros(8), np.arange(8.0)])
-def test_a_proved_bound_from_a_sup_norm_is_true(start):
-    system = salyap.System(lambda x: 0.3 - x + 0.9 * x.max(), guess=np.zeros(8))
-    schedule = salyap.PowerLaw(0.01, 10, 0.6)
-    theory = salyap.predict(salyap.Experiment(system, start, schedule), 50, times=range(50))
-    assert (
-        theory.basis["mse_bound"].status == "proved" and "norm" in theory.basis["mse_bound"].reason
-    )
-    x, root = exact(start), mpf(0.3) / (1 - mpf(0.9))
-    for t, bound in enumerate(theory.mse_bound):
-        assert ((x - root) ** 2).sum() <= bound < 1000
-        x = x + (0.3 - x + 0.9 * x.max()) * size_at(schedule, t)
+@pytest.mark.parametrize("seed", range(CASES // 2))
+def test_the_drift_of_a_sup_norm_is_rounded_to_its_safe_side(seed):
+    rng, d = np.random.default_rng(seed), seed + 1
+    w, x = rng.uniform(0.1, 1, d), rng.normal(size=d) * (rng.uniform(size=d) < 0.8)
+    gamma, L, noise = rng.uniform(0.01, 0.5), rng.uniform(1, 3), salyap.Uniform(0.3).moments(d)
+    drift = _weighted_norm(proved("", {"gamma": gamma}, weights=w), L, L, noise, Interval(x))
+    # Any p ≥ 2 gives a true drift, so the one that it chose is taken as exact.
+    p = mpf(max(2.0, math.log(d) / math.log1p(gamma / 2 / (L - gamma))))
+    w, L = exact(w), mpf(L)
+    M = (p - 1) / w.min() ** 2
+    uppers = [
+        (abs(x / w) ** p).sum() ** (2 / p),
+        w.min() ** -2,
+        M * L**2,
+        M * mpf(0.3) ** 2 * d / 3,
+    ]
+    lowers = [d ** (2 / p - 1) / w.max() ** 2, 2 * (L - (L - gamma) * d ** (1 / p))]
+    found = [drift.start, drift.b, drift.B, drift.D]
+    for small, large in zip([*uppers, drift.a, drift.decay], [*found, *lowers], strict=True):
+        assert small <= large <= small * (1 + 1e-9) + 1e-250
 
 
 @pytest.mark.parametrize(("gain", "scale"), [(1e200, 1.0), (1.0, 1e200)])
