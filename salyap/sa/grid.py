@@ -1,6 +1,5 @@
-"""The cells of a sweep: their labels, their recursions, and a digest of it all."""
+"""The cells of a sweep: their labels and their recursions."""
 
-import dataclasses
 import hashlib
 import itertools
 from collections.abc import Callable, Iterable, Mapping
@@ -9,10 +8,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from salyap.graph.ir import Graph
 from salyap.inputs import InputError
 from salyap.sa.bits import is_key
-from salyap.sa.experiment import Experiment
 from salyap.sa.recursion import Recursion
 
 _REAL = np.dtype(np.float64)
@@ -30,29 +27,21 @@ class Grid:
             self.labels[name], self._values[name] = _axis(name, given)
         self.shape = tuple(map(len, self.labels.values()))
 
-    def recursions(
-        self,
-        make_experiment: Callable[..., Experiment],
-        metrics: Mapping[str, Any],
-        escape_radius: float | None,
-    ) -> tuple[list[Recursion], str]:
-        """Each cell's recursion, and a digest of all their structure and numbers.
+    def recursions(self, make_cell: Callable[..., Recursion]) -> tuple[list[Recursion], str]:
+        """Each cell's recursion, and a digest of all their numbers.
 
         Equal numbers become one object, so a data set is held once however many cells use it.
         """
         digest, seen, cells = hashlib.sha256(), dict[bytes, Any](), []
-        described: dict[Any, bytes] = {}
         for values in itertools.product(*self._values.values()):
             arguments = dict(zip(self._values, values, strict=True))
             try:
-                recursion = Recursion(make_experiment(**arguments), metrics, escape_radius)
+                recursion = make_cell(**arguments)
             except InputError as error:
                 raise InputError(f"in the cell {arguments}: {error}") from error
             numbers, structure = jax.tree.flatten(recursion)
             digests = list(map(_digest, numbers))
-            if structure not in described:
-                described[structure] = _structure_digest(structure)
-            digest.update(b"".join([described[structure], *digests]))
+            digest.update(b"".join(digests))
             cells.append(jax.tree.unflatten(structure, map(seen.setdefault, digests, numbers)))
         return cells, digest.hexdigest()
 
@@ -103,18 +92,3 @@ def _digest(number: Any) -> bytes:
     array = np.asarray(jax.random.key_data(number) if keyed else number)
     kind = repr((keyed, array.dtype.str, array.shape))
     return hashlib.sha256(kind.encode() + array.tobytes()).digest()
-
-
-def _structure_digest(structure: Any) -> bytes:
-    """Of all of a recursion but its numbers, and the same in every process."""
-    skeleton = structure.unflatten([0] * structure.num_leaves)
-    return hashlib.sha256(repr(_structure(skeleton)).encode()).digest()
-
-
-def _structure(part: Any) -> Any:
-    if isinstance(part, Graph):
-        return part.fingerprint
-    if dataclasses.is_dataclass(part):
-        fields = [_structure(getattr(part, field.name)) for field in dataclasses.fields(part)]
-        return type(part).__name__, fields
-    return list(map(_structure, part)) if isinstance(part, tuple) else part

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ from salyap.sa.statistics import Summary
 if TYPE_CHECKING:
     import xarray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _VARIABLES = {
     "{}": "mean",
@@ -32,9 +32,7 @@ _VARIABLES = {
 _INT32 = np.iinfo(np.int32)
 
 
-def empty_table(
-    grid: Grid, cells: list[Recursion], digest: str, request: Request, device: str
-) -> "xarray.Dataset":
+def empty_table(grid: Grid, cells: list[Recursion], request: Request) -> "xarray.Dataset":
     """A dataset of NaN with no cell finished. It has room for the largest value of any cell."""
     import xarray
 
@@ -56,27 +54,42 @@ def empty_table(
     coordinates = {**grid.labels, "step": request.times}
     if "quantile" in dimensions:
         coordinates["quantile"] = request.quantiles
+    return with_storable_labels(xarray.Dataset(variables, coordinates))
+
+
+def describe(
+    grid: Grid, digest: str, request: Request, escape_radius: float | None, device: str
+) -> dict[str, str | float]:
+    """The attributes of the dataset. `digest` is that of the cells' numbers."""
     asked = [np.asarray(part).tolist() for part in (*request, *grid.labels.values())]
-    attributes = {
+    return {
         "salyap_format": FORMAT_VERSION,
         "fingerprint": hashlib.sha256(repr((digest, [*grid.labels], asked)).encode()).hexdigest(),
         "key": str(int(request.key[0]) << 32 | int(request.key[1])),
         "runs": _storable(request.runs),
         "steps": _storable(request.steps),
         "precision": request.dtype,
+        "escape_radius": str(None if escape_radius is None else float(escape_radius)),
         "device": device,
         "salyap_version": _salyap_version(),
         "jax_version": jax.__version__,
         "numpy_version": np.__version__,
     }
-    table = xarray.Dataset(variables, coordinates, attributes)
-    for name, labels in coordinates.items():
+
+
+def with_storable_labels(table: "xarray.Dataset") -> "xarray.Dataset":
+    """NetCDF 3 has no 64-bit integers."""
+    for labels in table.coords.values():
         if labels.dtype.kind in "iu" and np.abs(labels).max() > _INT32.max:
-            table[name].encoding["dtype"] = "float64"
+            labels.encoding["dtype"] = "float64"
     return table
 
 
-def fill(arrays: Mapping[Any, np.ndarray], cell: int, summary: Summary) -> None:
+def arrays_of(table: "xarray.Dataset") -> dict[Hashable, np.ndarray]:
+    return {name: variable.values for name, variable in table.data_vars.items()}
+
+
+def fill(arrays: Mapping[Hashable, np.ndarray], cell: int, summary: Summary) -> None:
     """Enter a cell in the arrays that hold the dataset's variables."""
     values = {
         "diverged": summary.diverged_share,

@@ -20,6 +20,7 @@ from sa_cases import soft_experiment
 
 import salyap
 from salyap.sa.store import Store
+from salyap.sa.tiling import choose_tiling
 
 GRID = {"gain": [0.5, 1, 2, 200], "pull": np.linspace(0, 0.6, 3)}
 SIZES = {"steps": 200, "runs": 100, "key": 3}
@@ -47,7 +48,7 @@ def test_each_cell_is_what_simulate_gives():
 
 
 def test_a_grid_of_256_cells_compiles_once(compilations):
-    soft_experiment()
+    salyap.simulate(soft_experiment(), 1)
     compilations.clear()
     # A gain of 0.5 equals the scale of the noise, which is held as an array.
     grid = {"gain": np.linspace(0.5, 2, 16), "stiffness": np.linspace(1, 2, 16)}
@@ -79,12 +80,19 @@ def test_memory_does_not_grow_with_steps(reference):
     assert peak(20_000) < 1.3 * peak(2_000)
 
 
-def test_a_full_disk_loses_nothing_saved(tmp_path, monkeypatch, reference):
-    path, sync, writes = tmp_path / "results", os.fsync, []
+def one_cell_at_a_time(hardware, cells, runs, load):
+    return choose_tiling(hardware, 1, runs, load)
+
+
+def test_a_full_disk_loses_nothing_saved(tmp_path, monkeypatch):
+    path, sync = tmp_path / "results", os.fsync
+    # Each cell is then a batch, and each batch is saved at once, on any machine.
+    monkeypatch.setattr("salyap.sa.jobs.choose_tiling", one_cell_at_a_time)
+    monkeypatch.setattr("salyap.sa.store.QUICK_SAVE_SECONDS", np.inf)
+    reference = salyap.sweep(soft_experiment, GRID, **SIZES)
 
     def filling(descriptor):
-        writes.append(descriptor)
-        if len(writes) > 2:
+        if path.exists() and xarray.load_dataset(path)["finished"].any():
             raise OSError(errno.ENOSPC, "No space left on device")
         sync(descriptor)
 
@@ -215,12 +223,12 @@ def test_bad_grids_are_named(grid, options, message):
 def test_a_save_that_was_put_off_does_not_wait_for_the_next_cell(tmp_path, monkeypatch):
     monkeypatch.setattr("salyap.sa.store.QUICK_SAVE_SECONDS", 0)
     monkeypatch.setattr("salyap.sa.store.WORK_PER_SAVE", 20)
-    table = xarray.Dataset({"done": ("cell", [0, 0])})
-    store = Store(tmp_path / "store.nc", table)
+    table = xarray.Dataset({"finished": ("cell", [False, False])})
+    store = Store(tmp_path / "store.nc", table, {})
     for cell in range(2):
-        with store.changing():
-            table["done"].values[cell] = 1
+        with store.changing([cell]):
+            table["finished"].values[cell] = True
     for thread in threading.enumerate():
         if isinstance(thread, threading.Timer):
             thread.join()
-    assert xarray.load_dataset(store.path)["done"].all()
+    assert xarray.load_dataset(store.path)["finished"].all()
