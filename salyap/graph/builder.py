@@ -113,6 +113,21 @@ class Builder:
         finally:
             self._wanted = outer
 
+    def stand_ins(self, atoms: Sequence[Any], operands: list[int]) -> list[int]:
+        """Slots for what a loop's body is given at each turn."""
+        perturbed = not self.perturbed.isdisjoint(operands)
+        return [self.slot(atom.aval, perturbed) for atom in atoms]
+
+    def with_failure(self, compute: Callable[[], list[int]]) -> list[int]:
+        """The outputs of a body, then a flag that one of its checks has failed, if it has any."""
+        first, outputs = len(self.types), compute()
+        failure = self.failure(outputs, since=first)
+        return outputs if failure is None else [*outputs, failure]
+
+    def checked(self, outputs: list[int], failures: list[int]) -> list[int]:
+        self.void_if(failures, outputs)
+        return outputs
+
     def enclose(self, build: Callable[[], tuple[list[int], list[int]]]) -> Body:
         """The nodes that `build` emits, kept apart. It gives their inputs and outputs."""
         outer, self.nodes, first = self.nodes, [], len(self.types)

@@ -107,7 +107,7 @@ def _solver_body(body: Graph, operands: Sequence[Any]) -> list[jax.Array]:
     return evaluate(body, operands)
 
 
-SOLVER_BODY = _solver_body.__name__
+SOLVER_BODY = "_solver_body"
 """The name by which a solver is known when a graph is traced and read again."""
 
 

@@ -155,7 +155,7 @@ class Graph:
 def signature(value: Any, opaque: Callable[[Any], Hashable]) -> Hashable:
     """A hashable that is equal for two values only if they are, to the last bit."""
     if value is None or isinstance(value, int | str | np.dtype):
-        return type(value), value
+        return id(type(value)), value
     if isinstance(value, tuple | list):
         return type(value), *(signature(item, opaque) for item in value)
     if isinstance(value, Graph):
@@ -202,8 +202,8 @@ def _itself(value: Any) -> Hashable:
     try:
         hash(value)
     except TypeError:
-        return type(value), id(value)
-    return type(value), value
+        return id(value)
+    return id(type(value)), value
 
 
 def _describe(value: Any) -> Any:

@@ -68,7 +68,7 @@ _EFFECTS = {
 
 
 def _folder(package: str) -> str:
-    return os.path.dirname(find_spec(package).origin) + os.sep  # type: ignore[union-attr,type-var,operator]
+    return os.path.dirname(str(find_spec(package).origin)) + os.sep  # type: ignore[union-attr]
 
 
 _JAX, _EQUINOX = _folder("jax"), _folder("equinox")
@@ -83,14 +83,34 @@ def trace_flat(function: Flat, likes: Sequence[Any]) -> ClosedJaxpr:
 
 def parts(closed: AnyJaxpr) -> tuple[Jaxpr, Sequence[Any]]:
     """A jaxpr, and the values of its constants."""
-    return getattr(closed, "jaxpr", closed), getattr(closed, "consts", ())  # type: ignore[return-value]
+    jaxpr: Any = getattr(closed, "jaxpr", closed)
+    return jaxpr, getattr(closed, "consts", ())
 
 
-def rebound(eqn: JaxprEqn) -> Flat:
+def _rebound(eqn: JaxprEqn) -> Flat:
     """The equation as a function of its operands, with all its rules."""
     return lambda *operands: eqn.primitive.bind(
         *operands, **eqn.primitive.get_bind_params(eqn.params)
     )
+
+
+def result_tangents(eqn: JaxprEqn, moving: list[int], *arguments: jax.Array) -> list[jax.Array]:
+    """The tangents of the equation's real results, from its operands and those of `moving`."""
+    operands, tangents = arguments[: len(eqn.invars)], arguments[len(eqn.invars) :]
+
+    def real_results(*moved: jax.Array) -> list[jax.Array]:
+        new = dict(zip(moving, moved, strict=True))
+        results = _rebound(eqn)(*(new.get(*item) for item in enumerate(operands)))
+        return [result for result in results if jnp.issubdtype(result.dtype, jnp.inexact)]
+
+    point = tuple(operands[i] for i in moving)
+    if not _states_pullback(eqn):
+        return jax.jvp(real_results, point, tangents)[1]
+    jacobians = jax.jacrev(real_results, tuple(range(len(point))))(*point)
+    return [
+        sum(jnp.tensordot(block, t, t.ndim) for block, t in zip(row, tangents, strict=True))  # type: ignore[misc]
+        for row in jacobians
+    ]
 
 
 def definition(eqn: JaxprEqn) -> tuple[AnyJaxpr, list[int]] | None:
@@ -227,10 +247,10 @@ def is_solver(eqn: JaxprEqn, body: AnyJaxpr) -> bool:
         return False
     if _decisions(body) < SOLVER_DECISIONS:
         return False
-    return not (states_pullback(eqn) and _is_time_stepper(eqn))
+    return not (_states_pullback(eqn) and _is_time_stepper(eqn))
 
 
-def states_pullback(eqn: JaxprEqn) -> bool:
+def _states_pullback(eqn: JaxprEqn) -> bool:
     return eqn.primitive.name == "custom_vjp_call"
 
 
@@ -306,6 +326,5 @@ def _source(closed: AnyJaxpr) -> tuple[str, str]:
 
 def _callers(eqn: JaxprEqn) -> Iterator[tuple[str, str]]:
     """The file and function of each frame that made the equation, innermost first."""
-    traceback = eqn.source_info.traceback
-    for frame in () if traceback is None else traceback.frames:
-        yield frame.file_name, frame.function_name
+    if traceback := eqn.source_info.traceback:
+        yield from ((frame.file_name, frame.function_name) for frame in traceback.frames)

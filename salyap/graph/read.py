@@ -147,7 +147,7 @@ class _Reader(Builder):
             outputs = [self.guard(slot, index, 0) for slot in results[0]]
             self.void_if(failures, outputs)
             return outputs
-        return [self.call(lax.select_n, [index, *cases])[0] for cases in zip(*results, strict=True)]
+        return [self.call(_select, [index, *cases])[0] for cases in zip(*results, strict=True)]
 
     def guard(self, slot: int, index: int, branch: int) -> int:
         return self.emit("guard", [slot, index], [self.types[slot]], {"branch": branch})[0]
@@ -251,7 +251,8 @@ class _Reader(Builder):
         outputs = self.emit("while", operands, _likes(eqn, body, FLAG), params)
         # A check in the test ends the loop, and fails again on its result.
         in_test = self.failure([test(outputs[:count])], since=first)
-        return self.checked(outputs[:count], outputs[count:] + [in_test] * (in_test is not None))
+        failures = outputs[count:] if in_test is None else [*outputs[count:], in_test]
+        return self.checked(outputs[:count], failures)
 
     def solver(
         self,
@@ -278,7 +279,7 @@ class _Reader(Builder):
             own = operands() + [self.slot(self.types[inputs[i]], True) for i in moving]
             with self.only_if(wanted), self.at_order(self.order - 1):
                 first = len(self.types)
-                tangents = self.call(functools.partial(_tangents, eqn, moving), own)
+                tangents = self.call(functools.partial(jaxprs.result_tangents, eqn, moving), own)
                 return own, [self.marked(t, self.failure([t], since=first)) for t in tangents]
 
         bodies = [self.enclose(values)]
@@ -287,7 +288,7 @@ class _Reader(Builder):
             with suppress(Exception):
                 bodies.append(self.enclose(slopes))
         outside, (body, *rule) = self.graphs(*bodies)
-        params = {"body": body, "slopes": rule[0] if rule else None}
+        params: dict[str, Any] = {"body": body, "slopes": rule[0] if rule else None}
         params["moving"] = tuple(len(outside) + i for i in moving)
         outputs = self.emit("solver", outside + inputs, _likes(eqn, bodies[0], FLAG), params)
         return self.checked(outputs[:count], outputs[count:])
@@ -300,21 +301,6 @@ class _Reader(Builder):
         finally:
             self.order = outer
 
-    def stand_ins(self, atoms: Sequence[Any], operands: list[int]) -> list[int]:
-        """Slots for what a loop's body is given at each turn."""
-        perturbed = not self.perturbed.isdisjoint(operands)
-        return [self.slot(atom.aval, perturbed) for atom in atoms]
-
-    def with_failure(self, compute: Callable[[], list[int]]) -> list[int]:
-        """The outputs of a body, then a flag that one of its checks has failed, if it has any."""
-        first, outputs = len(self.types), compute()
-        failure = self.failure(outputs, since=first)
-        return outputs if failure is None else [*outputs, failure]
-
-    def checked(self, outputs: list[int], failures: list[int]) -> list[int]:
-        self.void_if(failures, outputs)
-        return outputs
-
 
 def _likes(eqn: JaxprEqn, body: Body | None = None, flag: Type = FLAG) -> list[Any]:
     """The types of the equation's results, then of the flag that its body may add."""
@@ -326,23 +312,8 @@ def _is_real(eqn: JaxprEqn) -> bool:
     return any(jnp.issubdtype(like.dtype, jnp.inexact) for like in _likes(eqn))
 
 
-def _tangents(eqn: JaxprEqn, moving: list[int], *arguments: jax.Array) -> list[jax.Array]:
-    """The tangents of the equation's real results, from its operands and those of `moving`."""
-    operands, tangents = arguments[: len(eqn.invars)], arguments[len(eqn.invars) :]
-
-    def real_results(*moved: jax.Array) -> list[jax.Array]:
-        new = dict(zip(moving, moved, strict=True))
-        results = jaxprs.rebound(eqn)(*(new.get(*item) for item in enumerate(operands)))
-        return [result for result in results if jnp.issubdtype(result.dtype, jnp.inexact)]
-
-    point = tuple(operands[i] for i in moving)
-    if not jaxprs.states_pullback(eqn):
-        return jax.jvp(real_results, point, tangents)[1]
-    jacobians = jax.jacrev(real_results, tuple(range(len(point))))(*point)
-    return [
-        sum(jnp.tensordot(block, t, t.ndim) for block, t in zip(row, tangents, strict=True))  # type: ignore[misc]
-        for row in jacobians
-    ]
+def _select(index: jax.Array, *cases: jax.Array) -> list[jax.Array]:
+    return [lax.select_n(index, *cases)]
 
 
 def _any(flags: jax.Array) -> list[jax.Array]:

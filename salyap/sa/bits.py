@@ -49,7 +49,7 @@ def key_words(key: Any) -> np.ndarray:
         if array.ndim == 1 and array.dtype == _U32:
             # A raw key of another default generator.
             with suppress(TypeError):
-                return key_words(jax.random.wrap_key_data(array))
+                return key_words(jax.random.wrap_key_data(jnp.asarray(array)))
         if array.shape == () and array.dtype.kind in "iu":
             return np.array(divmod(int(array) % 2**64, 2**32), _U32)
     raise InputError(f"key must be an int of at most 64 bits or one JAX key, not {key!r}")
