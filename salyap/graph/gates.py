@@ -76,7 +76,8 @@ def meetings(graph: Graph, theta: int, switches: Mapping[Node, Kind], kind: Kind
                 watched.append(slot)
                 conjoins |= not (is_gate and node.op in ELEMENTWISE and kind is Kind.KINKS)
                 states[slot] = states[slot]._replace(carries=frozenset())
-        carries, gates = set(), {own} if own and is_gate else set()
+        carries: set[_Family] = set()
+        gates = {own} if own and is_gate else set()
         for slot in moving:
             state = states[slot]
             for into, families in ((carries, state.carries), (gates, state.gates)):

@@ -118,7 +118,7 @@ def _result(graph: Graph, node: Node, operands: list[Range]) -> Range:
         # None of these is zero at a positive number, but the logarithm.
         return (max(low, _TINY) if first[0] > 0 and op != "log" else low), high
     if op in ("max", "min", "logaddexp"):
-        low, high = {"max": np.maximum, "min": np.minimum}.get(op, np.logaddexp)(*operands)
+        low, high = {"max": np.maximum, "min": np.minimum}.get(op, np.logaddexp)(first, operands[1])
         return (max(low, _TINY) if op == "logaddexp" and max(operands)[0] >= 0 else low), high
     if op in ("add", "add_any", "sub"):
         return _sum(first, _negated(operands[1]) if op == "sub" else operands[1])
@@ -145,8 +145,8 @@ def _summed(graph: Graph, node: Node, operands: list[Range]) -> Range:
         axes, term = (), _power(operands[0], 2) if is_square else _product(*operands)
     elif node.op == "dot_general" and len(operands) == 2:
         axes = node.params["dimension_numbers"][0][0]
-        term = _power(operands[0], 2) if is_square and len(shape) == len(axes) == 1 else None
-        term = term or _product(*operands)
+        is_square &= len(shape) == len(axes) == 1
+        term = _power(operands[0], 2) if is_square else _product(*operands)
     else:
         return _FIXED.get(node.op, ALL)
     count = math.prod(shape[axis] for axis in axes)

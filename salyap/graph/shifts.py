@@ -15,7 +15,8 @@ def looks_like_shift(graph: Graph, node: Node) -> bool:
     """Whether the node is the m of some exp(x − m). `displaced` tells whether it does cancel."""
     if node.op != "reduce_max":
         return False
-    copies, shifted = set(node.outputs), set()
+    copies = set(node.outputs)
+    shifted: set[int] = set()
     for user in graph.nodes:
         if user.op == "sub" and user.inputs[1] in copies:
             shifted.update(user.outputs)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from salyap.graph.function import Function, freeze
 from salyap.graph.precise import precise_value
@@ -169,7 +170,7 @@ def _judge(middle: np.ndarray, ladders: np.ndarray, noise: np.ndarray, slopes: n
     gaps[:, 0] = np.fmax(gaps[:, 0], alone)
     jumps = (gaps > allowed) & (gaps > NEGLIGIBLE * sizes)
 
-    def by_severity(unbounded: np.ndarray, jumping: np.ndarray) -> np.ndarray:
+    def by_severity(unbounded: ArrayLike, jumping: ArrayLike) -> np.ndarray:
         return np.stack([unbounded, jumping], axis=-1).reshape(len(ladders), -1)
 
     is_finite = np.isfinite(ladders[:, :, :2]).all(axis=(1, 2, 4))

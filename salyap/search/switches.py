@@ -80,7 +80,8 @@ class Switches:
 def switches_of(function: Function, dim: int, points: np.ndarray | None = None) -> Switches:
     """A shift against overflow is no switch. It is tested at `points`, or else taken on trust."""
     graph, ranges = function.graph, Ranges(function)
-    nodes, hidden = {}, []
+    nodes: dict[Node, Kind] = {}
+    hidden = []
     for home, node, kind in ranges.reachable():
         if home is graph and kind is not Kind.UNKNOWN:
             nodes[node] = kind

@@ -71,8 +71,8 @@ def targets_of(space: Space, switches: Switches, kind: Kind, gated: set[int]) ->
         pairs = len(features) * len(group.levels)
         total += pairs
         entries, steps = np.divmod(rng.choice(pairs, min(pairs, most), False), len(group.levels))
-        is_free = gated.isdisjoint(group.argument.slots)
-        labels = np.full(len(steps), op), np.full(len(steps), is_free)
+        is_ungated = gated.isdisjoint(group.argument.slots)
+        labels = np.full(len(steps), op), np.full(len(steps), is_ungated)
         columns.append((features[entries], group.levels[steps], *labels))
     none = np.zeros(0, int), np.zeros(0), np.zeros(0, str), np.zeros(0, bool)
     features, levels, ops, is_free = map(np.concatenate, zip(none, *columns, strict=True))

@@ -17,6 +17,8 @@ def coordinate_units(function: Function, centre: np.ndarray, count: int) -> np.n
     dim = len(centre)
     if not count:
         return np.full(dim, np.nan)
+    if all(map(_is_plain, function.constants)):
+        return np.ones(dim)
     base = features_at(function, centre[None])[0]
 
     def changes(axes: np.ndarray, decades: np.ndarray | int) -> np.ndarray:
@@ -43,3 +45,12 @@ def coordinate_units(function: Function, centre: np.ndarray, count: int) -> np.n
         low, high = np.where(changed, low, middle), np.where(changed, middle, high)
     units[axes] = 2 ** np.round(high * np.log2(10))
     return units
+
+
+def _is_plain(constant: np.ndarray) -> bool:
+    """Whether no row or column of it has a size that could be a change of units."""
+    if constant.dtype != np.float64 or not constant.size:
+        return True
+    sizes = np.abs(np.atleast_2d(constant))
+    tops = np.concatenate([sizes.max(axis=axis).ravel() for axis in (-1, -2)])
+    return bool((np.abs(np.log10(tops[tops > 0])) <= PLAIN_DECADES).all())
