@@ -1,6 +1,5 @@
 """A flat form of jaxprs that compares by structure and pickles."""
 
-import hashlib
 import pickle
 import pkgutil
 import sys
@@ -73,25 +72,16 @@ def _home(primitive: Primitive) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Nodes in order of evaluation. Two graphs are equal when they compute alike."""
+    """Nodes in order of evaluation. Two graphs are equal when they compute alike.
+
+    A callback is equal only to itself, so a graph with one differs from its pickled copy.
+    """
 
     nodes: tuple[Node, ...]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     literals: Mapping[int, np.ndarray]
     types: tuple[Type, ...]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A digest of the structure and the literals, the same in every process."""
-        parts = (
-            [(n.op, n.inputs, n.outputs, _describe(n.params)) for n in self.nodes],
-            self.inputs,
-            self.outputs,
-            [(slot, _describe(value)) for slot, value in self.literals.items()],
-            [(shape, str(dtype)) for shape, dtype in self.types],
-        )
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     @cached_property
     def _identity(self) -> tuple[int, Hashable]:
@@ -204,21 +194,3 @@ def _itself(value: Any) -> Hashable:
     except TypeError:
         return id(value)
     return id(type(value)), value
-
-
-def _describe(value: Any) -> Any:
-    """`value` in a form whose repr leaves nothing out."""
-    if isinstance(value, Graph):
-        return value.fingerprint
-    if isinstance(value, Mapping):
-        return [(key, _describe(value[key])) for key in sorted(value)]
-    if hasattr(value, "random_bits"):
-        # A random generator, whose repr holds addresses.
-        return value.name
-    if isinstance(value, tuple | list):
-        return [_describe(item) for item in value]
-    if isinstance(value, np.ndarray | jax.Array):
-        return str(value.dtype), value.shape, np.asarray(value).tobytes()
-    if isinstance(value, ClosedJaxpr | Jaxpr):
-        return str(value), _describe(list(getattr(value, "consts", ())))
-    return repr(value)
