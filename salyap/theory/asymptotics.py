@@ -165,9 +165,9 @@ def _harmonic(linear: LinearPart, noise: NoiseMoments, gain: float) -> dict[str,
             close = _is_close(both, enclosed_stationary(joint(linear.matrices), source, both))
     return {
         "rate": Figure(1.0, "the mean-square error falls as 1/t", enclosed=above_one),
-        "covariance": Figure(both[:d, :d], "of √t·(θ_t − θ*)", enclosed=close[:d, :d].all()),
+        "covariance": Figure(both[:d, :d], "of √t·(θ_t − θ*)", enclosed=bool(close[:d, :d].all())),
         "averaged_covariance": Figure(
-            both[d:, d:], "of √t·(average − θ*)", enclosed=close[d:, d:].all()
+            both[d:, d:], "of √t·(average − θ*)", enclosed=bool(close[d:, d:].all())
         ),
     }
 
