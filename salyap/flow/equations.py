@@ -15,8 +15,12 @@ import numpy as np
 from salyap.graph.function import Function
 from salyap.system.resolution import mean_slope
 
-# How a solve can end. Derivatives that fail `Equations.defect` are inconsistent.
-SOLVED, INCONSISTENT, UNFINISHED, BROKEN = range(4)
+# How a solve can end. It is in doubt if its derivatives fail `Equations.defect`, or if it shared
+# its steps and met something narrow.
+SOLVED, IN_DOUBT, UNFINISHED, BROKEN = range(4)
+
+# Tangents cost d⁴ and the adjoint d³, but the adjoint takes two solves and stores the first.
+MAX_TANGENT_DIM = 3
 
 
 class Problem(NamedTuple):
@@ -76,7 +80,11 @@ class Equations(NamedTuple):
             phi = more[0]
             rates += [kappa * phi + jax.vmap(slope, (None, 0))(theta, phi), 2 * phi @ y]
         if len(more) > 2:
-            u, v = (jnp.stack([phi[i] for i in rows]) for rows in np.triu_indices(len(y)))
+            # Slices fuse better than a gather, and take longer to compile.
+            u, v = (
+                jnp.stack([phi[i] for i in rows]) if len(y) <= MAX_TANGENT_DIM else phi[rows]
+                for rows in np.triu_indices(len(y))
+            )
             rates += [jax.vmap(second)(u, v, more[2]), 2 * (jnp.sum(u * v, axis=1) + more[2] @ y)]
         return rates
 
@@ -103,8 +111,7 @@ class Equations(NamedTuple):
     def defect(self, r: Any, y0: Any, drift: Any, vdot: Any, grad: Any, *more: Any) -> jax.Array:
         """How far the derivatives are from V̇ = ⟨∇V, f⟩ and from the gradient of that identity.
 
-        Step control cannot see a layer so thin that no stage lands in it, such as the middle of a
-        tanh far from θ*. The state survives that, but the derivatives lose what this measures.
+        This shows errors that have built up, and a switch that the graph of f does not show.
         """
 
         def size(array: jax.Array) -> jax.Array:
@@ -118,3 +125,24 @@ class Equations(NamedTuple):
             scale = size(hessian) * size(drift) + size(pulled) + 1e-8
             defect = jnp.maximum(defect, size(gap) / scale)
         return defect
+
+    def by_identities(self, r: Any, y0: Any, y: Any, drift: Any, vdot: Any) -> list[jax.Array]:
+        """For d = 1: ∇v and ∇²v, then for each the factor by which it magnifies the solve's error.
+
+        They follow from V̇ = V′f and from ∂s(T, θ)/∂θ = f(s(T, θ))/f(θ), across any switch, and
+        however often f turns on the way.
+        """
+        kappa, one = self.problem.kappa, jnp.ones(1)
+        shrink = jnp.exp(-kappa * self.problem.horizon)
+        last_drift = self.state(shrink, r, y)[0] - kappa * y
+        slope, last_slope = (self.pull(self.point(s, r, z), one) for s, z in [(1, y0), (shrink, y)])
+        grad, grad_size = vdot / drift, (y * y + y0 * y0 + jnp.abs(vdot)) / jnp.abs(drift)
+        hessian = (2 * y * last_drift / drift - 2 * y0 - (2 * kappa + slope) * grad) / drift
+        last_size = 2 * jnp.abs(y / drift) * (jnp.abs(last_drift) + jnp.abs(y * last_slope))
+        hessian_size = (last_size + (2 * kappa + jnp.abs(slope)) * grad_size) / jnp.abs(drift)
+        return [
+            grad,
+            hessian[None],
+            jnp.abs(grad_size / grad)[0],
+            jnp.abs(hessian_size / hessian)[0],
+        ]

@@ -1,25 +1,39 @@
 """One diffrax solve for a whole tile of points, which lie along the last axis."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, cast
 
 import diffrax
 import jax
 import jax.numpy as jnp
 import optimistix
+from jax import Array
+
+from salyap.flow.control import Controller, Progress
 
 
 class Method(NamedTuple):
     """One way to integrate a tile."""
 
     solver: diffrax.AbstractSolver
-    tighten: float
-    """The factor on the problem's tolerance."""
+    tighten: tuple[float, ...]
+    """The factors on the problem's tolerance, to be tried in turn."""
     max_steps: int
     max_stored_steps: int
     """The limit for a solve that is kept whole, for the adjoint to run back along."""
     shared_steps: bool
     """Whether the points step together. That is fast, but one hard point holds up the rest."""
+    by_identities: bool = False
+    """Whether derivatives come from V̇ = ⟨∇V, f⟩, which determines them for d = 1."""
+
+    @property
+    def retraces(self) -> bool:
+        """Whether a stored path is read by a fresh step from its last node.
+
+        Interpolation is faster, but of too low an order for a narrow feature.
+        """
+        return isinstance(self.solver, Dopri8) and not self.shared_steps
 
 
 class Dopri8(diffrax.AbstractAdaptiveSolver):
@@ -68,73 +82,77 @@ def stiff_solver() -> diffrax.AbstractSolver:
     return diffrax.Kvaerno5(root_finder=diffrax.with_stepsize_controller_tols(optimistix.Chord)())
 
 
-class Controller(diffrax.AbstractAdaptiveStepSizeController):
-    """Keeps the error of every lane under `allowance(state)`, an array like the state.
+class Solved(NamedTuple):
+    state: Array
+    result: diffrax.RESULTS
+    left: Array
+    path: diffrax.DenseInterpolation | None
 
-    diffrax's own controller allows an error entry by entry, with one absolute floor. Here sizes
-    span a hundred decades between lanes, and an entry matters only beside the others of its block.
-    """
 
-    # Implicit solvers read rtol, atol and norm for their Newton iterations.
-    rtol: Any
-    atol: Any
-    allowance: Callable[[jax.Array], jax.Array]
-    norm: Callable[..., Any]
-    first_step: Any
-    """Not passed to diffrax, whose check on it is a host callback that stops export to CUDA."""
-
-    def wrap(self, direction: Any) -> "Controller":
-        return self
-
-    def init(
-        self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, order: Any
-    ) -> tuple[Any, None]:
-        return t0 + self.first_step, None
-
-    def adapt_step_size(
-        self,
-        t0: Any,
-        t1: Any,
-        y0: Any,
-        y1_candidate: Any,
-        args: Any,
-        y_error: Any,
-        error_order: Any,
-        controller_state: Any,
-    ) -> Any:
-        allowed = self.allowance(jnp.maximum(jnp.abs(y0), jnp.abs(y1_candidate)))
-        ratios = jnp.abs(y_error) / (allowed + 1e-300)
-        excess = jnp.max(jnp.where(jnp.isfinite(ratios + y1_candidate), ratios, jnp.inf))
-        keep = excess <= 1
-        start = jnp.where(keep, t1, t0)
-        end = start + (t1 - t0) * jnp.clip(0.85 * excess ** (-1 / error_order), 0.2, 5.0)
-        stuck = ~keep & (end - start <= 1e-15 * jnp.abs(start) + 1e-200)
-        results = diffrax.RESULTS
-        result = results.where(stuck, results.dt_min_reached, results.successful)
-        return keep, start, end, False, None, result
+def retrace(
+    rate: Callable[[Array, Array], Array], path: diffrax.DenseInterpolation, time: Array
+) -> Array:
+    """The state at `time`, on a path that `Dopri8` took."""
+    node = jnp.clip(jnp.searchsorted(path.ts, time, "right") - 1, 0, path.ts_size - 2)
+    term = diffrax.ODETerm(lambda t, state, _: rate(jnp.asarray(t), state))
+    return Dopri8().step(term, path.ts[node], time, path.infos["y0"][node], None, None, False)[0]
 
 
 def integrate(
-    rate: Callable[[Any, jax.Array], jax.Array],
-    start: jax.Array,
-    span: tuple[Any, Any],
+    rate: Callable[[Array, Array], Array],
+    begin: Any,
+    start: Array,
     controller: Controller,
     solver: diffrax.AbstractSolver,
-    max_steps: int,
-    **options: Any,
-) -> diffrax.Solution:
+    dense: bool = False,
+    left: Array | bool = False,
+) -> Solved:
+    """From the time `begin` to the controller's end, with a stop at each switch to cross."""
     # diffrax calls the rate many times over while tracing; this way it is traced once.
     rate = jax.jit(rate)
-    return diffrax.diffeqsolve(
-        diffrax.ODETerm(lambda t, state, _: rate(t, state)),
-        solver,
-        *span,
-        None,
-        start,
-        stepsize_controller=controller,
-        max_steps=max_steps,
-        # Nothing is differentiated through the solve, and this adjoint keeps no checkpoints.
-        adjoint=diffrax.ForwardMode(),
-        throw=False,
-        **options,
-    )
+    # With constant times, XLA's simplifier goes round in circles, and says so on stderr.
+    begin, end = jax.lax.optimization_barrier((jnp.float64(begin), jnp.float64(controller.end)))
+
+    def leg(time: Array, state: Array, progress: Progress) -> tuple[Array, Progress, Solved]:
+        solution = diffrax.diffeqsolve(
+            diffrax.ODETerm(lambda t, state, _: rate(t, state)),
+            solver,
+            time,
+            end,
+            None,
+            state,
+            stepsize_controller=replace(controller, first_step=progress.step),
+            controller_state=progress,
+            saveat=diffrax.SaveAt(t1=True, dense=dense, controller_state=True),
+            max_steps=controller.max_steps,
+            # Nothing is differentiated through the solve, and this adjoint keeps no checkpoints.
+            adjoint=diffrax.ForwardMode(),
+            throw=False,
+        )
+        times, states, progress = (
+            solution.ts,
+            solution.ys,
+            cast(Progress, solution.controller_state),
+        )
+        assert times is not None and states is not None
+        solved = Solved(states[-1], solution.result, progress.left, solution.interpolation)
+        return times[-1], progress, solved
+
+    progress = controller.begin(begin, start, left)
+    cross = controller.lookout and controller.lookout.cross
+    if not cross:
+        return leg(begin, start, progress)[2]
+    stopped = diffrax.RESULTS.event_occurred
+
+    def over_a_switch(so_far: tuple[Array, Progress, Solved]) -> tuple[Array, Progress, Solved]:
+        time, progress, solved = leg(so_far[0], so_far[2].state, so_far[1])
+        assert progress.last is not None and progress.here is not None
+        corrected = cross(time, solved.state, (progress.last, progress.here))
+        state = jnp.where(solved.result == stopped, corrected, solved.state)
+        return time, progress, solved._replace(state=state)
+
+    def goes_on(so_far: tuple[Array, Progress, Solved]) -> Array:
+        return (so_far[2].result == stopped) & jnp.isfinite(so_far[2].state).all()
+
+    first = begin, progress, Solved(start, cast(diffrax.RESULTS, stopped), progress.left, None)
+    return jax.lax.while_loop(goes_on, over_a_switch, first)[2]

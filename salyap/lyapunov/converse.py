@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, final
 
+from salyap.batching.deadline import check_time
 from salyap.hypotheses.common import space_of
 from salyap.hypotheses.envelope import Pair
 from salyap.hypotheses.inquiry import Inquiry
@@ -18,6 +19,7 @@ from salyap.lyapunov.function import LyapunovFunction
 from salyap.search.ascent import maximise
 from salyap.search.quantity import Formula
 from salyap.system import System, require_system
+from salyap.system.layout import is_traced
 from salyap.verdict import Verdict
 
 MAX_LOG_NORM_DIM = 32
@@ -38,7 +40,8 @@ def converse(
         kappa: κ. The default is γ/4, with μ and γ as stated to the system or else as found.
         horizon: T. The default is ln(2μ²)/(2(γ − κ)). Given both, nothing is estimated.
         rtol: the relative error allowed in V and its derivatives.
-        solver: an adaptive diffrax solver. By default one is chosen, implicit if f is stiff.
+        solver: an adaptive diffrax solver for one ODE term. By default one is chosen,
+            implicit if f is stiff.
 
     Example:
         >>> system = salyap.System(lambda theta: -2 * theta, root=0.0)
@@ -47,15 +50,18 @@ def converse(
         0.432332
     """
     # diffrax is slow to import, and `verify` often does without it.
-    import diffrax
-
-    from salyap.flow.integral import FlowIntegral
+    from salyap.flow.integral import FlowIntegral, require_solver
 
     require_x64()
     require_system("converse", system)
     rtol = real_number("rtol", rtol, above=0)
-    if solver is not None and not isinstance(solver, diffrax.AbstractAdaptiveSolver):
-        raise InputError("solver must be an adaptive diffrax solver, such as diffrax.Tsit5()")
+    if is_traced(system):
+        raise InputError(
+            "V cannot be built or differentiated in the args of f inside jit, vmap or grad; "
+            "build it outside, once for each value, and take differences"
+        )
+    if solver is not None:
+        require_solver(solver, rtol)
     if kappa is not None:
         kappa = real_number("kappa", kappa, at_least=0)
     if horizon is not None:
@@ -67,7 +73,7 @@ def converse(
         horizon = horizon or default_horizon(mu, gamma, kappa)
     form: Form
     if system.is_affine:
-        form = QuadraticForm.of_linear_flow(system.jacobian, kappa, horizon)
+        form = QuadraticForm.of_linear_flow(system.jacobian, kappa, horizon, rtol)
     else:
         form = FlowForm(FlowIntegral.of(system, kappa, horizon, rtol, solver))
     return ConverseLyapunov(system, form, kappa, horizon)
@@ -121,7 +127,12 @@ def _constant(system: System, claim: str, name: str) -> float:
 def known(system: System, claim: str) -> Verdict:
     """The search's verdict, whose constants are the sharper; failing that, a proof's."""
     found = Inquiry(system, "search")[claim]
-    return found if found.holds or found.fails else Inquiry(system)[claim]
+    if found.holds or found.fails:
+        return found
+    found = Inquiry(system)[claim]
+    # What was cut short may read as `unknown`, and must not be kept as a constant of V.
+    check_time()
+    return found
 
 
 def _log_norm(system: System, L: float) -> float:

@@ -1,26 +1,20 @@
 """Ways to compute a Lyapunov function and its derivatives at rows of θ − θ*."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 
 from salyap.batching.tiles import map_tiles
-from salyap.flow.equations import INCONSISTENT
-from salyap.graph.features import has_switches
 from salyap.graph.function import Function
+from salyap.lyapunov.linear import linear_integral
 from salyap.system.layout import is_traced
 
 if TYPE_CHECKING:
     from salyap.flow.integral import FlowIntegral
-
-RELATIVE_STEP = 2e-4
 
 
 class Form(Protocol):
@@ -40,28 +34,13 @@ class QuadraticForm:
     Q: np.ndarray
 
     @classmethod
-    @np.errstate(over="ignore", invalid="ignore")
-    def of_linear_flow(cls, A: np.ndarray, kappa: float, horizon: float) -> "QuadraticForm":
-        """P = ∫e^{Bᵀτ}e^{Bτ}dτ with B = A + κI: a series on a short interval, then doubling.
-
-        A Lyapunov equation would fail where two eigenvalues of B sum to zero.
-        """
-        identity = np.eye(len(A))
-        B = A + kappa * identity
-        size = max(np.linalg.norm(B, 1), np.linalg.norm(B, np.inf)) * horizon
-        doublings = max(0, math.ceil(math.log2(8 * size))) if size else 0
-        step = horizon / 2**doublings
-        P = term = step * identity
-        for k in range(2, 14):
-            half = term @ B * (step / k)
-            term = half + half.T
-            P = P + term
-        flow = scipy.linalg.expm(step * B)
-        for _ in range(doublings):
-            P, flow = P + flow.T @ P @ flow, flow @ flow
-        P = (P + P.T) / 2
+    def of_linear_flow(
+        cls, A: np.ndarray, kappa: float, horizon: float, rtol: float
+    ) -> "QuadraticForm":
+        P, change = linear_integral(A, kappa, horizon, rtol)
         # AᵀP + PA is the same, but cancels when A is stiff.
-        return cls(P, flow.T @ flow - identity - 2 * kappa * P)
+        with np.errstate(invalid="ignore"):
+            return cls(P, change - 2 * kappa * P)
 
     def derivative(self, offsets: Any, order: int) -> Any:
         if order == 2:
@@ -74,41 +53,16 @@ class QuadraticForm:
 
 @dataclass(frozen=True, eq=False)
 class FlowForm:
-    """V of (30) by integration.
-
-    Autodiff does not see what a trajectory gains by crossing a kink or a jump of f. At points
-    where that shows, a derivative is taken as central differences of the one below it.
-    """
+    """V of (30) by integration."""
 
     integral: "FlowIntegral"
 
     def derivative(self, offsets: Any, order: int) -> Any:
         solved = self.integral(offsets, order)
-        values = (solved.value, solved.grad, solved.hessian)[order]
-        crossed = solved.outcome == INCONSISTENT
-        if order == 0 or not has_switches(self.integral.problem.field):
-            return values
-        if is_traced(offsets):
-            return jax.lax.cond(
-                crossed.any(),
-                lambda: jnp.where(crossed, self._differenced(offsets, order).T, values.T).T,
-                lambda: values,
-            )
-        if crossed.any():
-            values[crossed] = self._differenced(offsets[crossed], order)
-        return values
+        return (solved.value, solved.grad, solved.hessian)[order]
 
     def vdot(self, offsets: Any) -> Any:
         return self.integral(offsets, 0).vdot
-
-    def _differenced(self, offsets: Any, order: int) -> Any:
-        count, d = offsets.shape
-        step = RELATIVE_STEP * abs(offsets).max(axis=1)
-        shifted = offsets[:, None] + step[:, None, None] * np.vstack([np.eye(d), -np.eye(d)])
-        around = FlowForm(self.integral.tightest()).derivative(shifted.reshape(-1, d), order - 1)
-        around = around.reshape(count, 2, d, *around.shape[1:])
-        slopes = ((around[:, 0] - around[:, 1]).T / (2 * step)).T
-        return slopes if order == 1 else (slopes + slopes.swapaxes(1, 2)) / 2
 
 
 @dataclass(frozen=True, eq=False)

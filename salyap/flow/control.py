@@ -1,0 +1,139 @@
+"""The choice of steps: by the error of each lane, and by the features of f."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import diffrax
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from salyap.flow.lanes import each_lane, only_lane
+from salyap.flow.watch import TICK, Judgement, Reading, Watch
+
+# A step whose error is over this many tolerances says nothing of where the path goes.
+WILD = 1e5
+# The step over a switch has an error of first order, and is one among many.
+LENIENCY = 300.0
+# Every so many steps, a solve that could not finish at this many times its pace is given up.
+REVIEW, SPURT = 8192, 4
+
+
+class Lookout(NamedTuple):
+    """A `Watch` on every lane of a solve."""
+
+    watch: Watch
+    read: Callable[[Array, Array], Reading]
+    """The features at a time and a state."""
+    cross: Callable[[Array, Array, tuple[Reading, Reading]], Array] | None = None
+    """The state at that time, corrected for the switches between two readings."""
+
+
+class Progress(NamedTuple):
+    """What a `Controller` carries from step to step."""
+
+    step: Array
+    """The next step."""
+    wanted: Array
+    """The step that the error alone asks for."""
+    obstacle: Array
+    """A time by which the path is known to meet a feature."""
+    left: Array
+    """The lanes that have met something narrow, and no longer count."""
+    taken: Array
+    reviewed: Array
+    """The time at the last review of the pace."""
+    here: Reading | None
+    last: Reading | None
+    """Where the last step began, if that is needed to cross a switch."""
+
+
+class Controller(diffrax.AbstractAdaptiveStepSizeController):
+    """Keeps the error of every lane under `allowance(state)`, an array like the state, and its
+    steps within what the features of f allow.
+
+    diffrax's own controller allows an error entry by entry, with one absolute floor. Here sizes
+    span a hundred decades between lanes, and an entry matters only beside the others of its block.
+    """
+
+    # Implicit solvers read rtol, atol and norm for their Newton iterations.
+    rtol: Any
+    atol: Any
+    allowance: Callable[[jax.Array], jax.Array]
+    norm: Callable[..., Any]
+    first_step: Any
+    """Not passed to diffrax, whose check on it is a host callback that stops export to CUDA."""
+    end: Any
+    max_steps: int
+    lookout: Lookout | None
+
+    def wrap(self, direction: Any) -> "Controller":
+        return self
+
+    def begin(self, time: Array, state: Array, left: Array | bool) -> Progress:
+        here = self.lookout and self.lookout.read(time, state)
+        last = here if self.lookout and self.lookout.cross else None
+        step, left = self.first_step, jnp.full(state.shape[-1], left)
+        return Progress(step, step, time, left, jnp.zeros((), int), time, here, last)
+
+    def init(
+        self, terms: Any, t0: Any, t1: Any, y0: Any, dt0: Any, args: Any, func: Any, order: Any
+    ) -> tuple[Any, None]:
+        return t0 + self.first_step, None
+
+    def adapt_step_size(
+        self,
+        t0: Any,
+        t1: Any,
+        y0: Any,
+        y1_candidate: Any,
+        args: Any,
+        y_error: Any,
+        error_order: Any,
+        controller_state: Progress,
+    ) -> Any:
+        old, step, lookout = controller_state, t1 - t0, self.lookout
+        allowed = self.allowance(jnp.maximum(jnp.abs(y0), jnp.abs(y1_candidate)))
+        ratios = jnp.abs(y_error) / (allowed + 1e-300)
+        excesses = each_lane(jnp.max)(
+            jnp.where(jnp.isfinite(ratios + y1_candidate), ratios, jnp.inf)
+        )
+        there, judged = None, Judgement(*jnp.array([[True], [False], [False]]))
+        if lookout:
+            there = lookout.read(t1, y1_candidate)
+            steps = jnp.full_like(excesses, step)
+            judged = each_lane(lookout.watch.judge)(steps, old.here, there)
+        left = old.left | (judged.narrow & (excesses < WILD))
+        excesses = jnp.where(judged.crossed, excesses / LENIENCY, excesses)
+        excess, fits = jnp.max(jnp.where(left, 0.0, excesses)), jnp.all(judged.fits | left)
+        keep = fits & (excess <= 1)
+        crossed = keep & judged.crossed.any()
+        start = jnp.where(keep, t1, t0)
+        here = jax.tree.map(lambda a, b: jnp.where(keep, a, b), there, old.here)
+
+        factor = jnp.clip(0.85 * excess ** (-1 / error_order), 0.2, 5.0)
+        # A step that a feature cut short, or that ran into one, says little of the next.
+        aside = ~fits | (keep & (t0 < old.obstacle) & (factor > 1))
+        wanted = jnp.maximum(step * factor, jnp.where(aside, old.wanted, 0.0))
+        obstacle = jnp.where(crossed, t1, jnp.where(fits, old.obstacle, t1))
+        following = jnp.where(fits, wanted, step * jnp.minimum(factor, 0.5))
+        if lookout and lookout.watch.locates:
+            aimed = jnp.minimum(lookout.watch.approach(only_lane(here)), obstacle - start)
+            following = jnp.where(start < obstacle, jnp.minimum(following, aimed), following)
+        following = jnp.maximum(following, jnp.where(keep, TICK * jnp.abs(start), 0.0))
+
+        count = old.taken + 1
+        due = count % REVIEW == 0
+        reach = (start - old.reviewed) * SPURT * (self.max_steps - count) / REVIEW
+        hopeless = (count >= self.max_steps) | (due & (start + reach < self.end))
+        stuck = ~keep & (following <= TICK / 2 * jnp.abs(start) + 1e-200)
+        results = diffrax.RESULTS
+        result = results.where(stuck, results.dt_min_reached, results.successful)
+        result = results.where(hopeless & (start < self.end), results.max_steps_reached, result)
+        last = None
+        if lookout and lookout.cross:
+            result = results.where(crossed & ~hopeless, results.event_occurred, result)
+            last = old.here
+        reviewed = jnp.where(due, start, old.reviewed)
+        progress = Progress(following, wanted, obstacle, left, count, reviewed, here, last)
+        return keep, start, start + following, False, progress, result
