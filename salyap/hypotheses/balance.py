@@ -61,16 +61,24 @@ def bounded(system: System, measure: Measure, name: str, constant: str) -> Verdi
 
 
 @remembered
+def largest_slopes(system: System) -> np.ndarray:
+    """The size of each entry of Df, over a few points at the problem's own scale."""
+    dim = system.dim
+    offsets = space_of(system).units * np.random.default_rng(0).normal(size=(SAMPLES, dim))
+    slopes = np.zeros((dim, dim))
+    for offset in offsets:
+        jacobian = linearise(system.field, system.centre + offset[None])[1][0]
+        slopes = np.maximum(slopes, np.nan_to_num(np.abs(jacobian), posinf=0))
+    return slopes
+
+
+@remembered
 def _balanced(system: System) -> _Balanced | None:
     """None if f is balanced as it stands."""
     space, dim = space_of(system), system.dim
     if dim == 1:
         return None
-    offsets = space.units * np.random.default_rng(0).normal(size=(SAMPLES, dim))
-    slopes = np.zeros((dim, dim))
-    for offset in offsets:
-        jacobian = linearise(system.field, system.centre + offset[None])[1][0]
-        slopes = np.maximum(slopes, np.nan_to_num(np.abs(jacobian), posinf=0))
+    slopes = largest_slopes(system)
     columns = _columns(slopes, space.lengths)
     tops = (slopes * columns).max(axis=1)
     if not tops.any():

@@ -8,6 +8,7 @@ import numpy as np
 from salyap.batching.deadline import OutOfTime, check_time
 from salyap.hypotheses import attraction, f1, f2, f3, f4, limit_field, passivity, quadratic
 from salyap.hypotheses.common import if_known, remembered, show, space_of, undefined_at
+from salyap.hypotheses.even_units import in_even_units
 from salyap.hypotheses.proofs import prove
 from salyap.hypotheses.survey import stray
 from salyap.system import System
@@ -32,6 +33,8 @@ SEARCHES: dict[str, Callable[[System], Verdict]] = {
 }
 PROVABLE = {*SEARCHES, "attraction"} - {"attracts", "stable_limit"}
 
+# Passivity does depend on the units, and the searches of derivatives balance them on their own.
+_IN_ANY_UNITS = SEARCHES.keys() - {"passive", "F2", "F2'", "F4"}
 _GLOBAL_ATTRACTION = ("F1", "attracts")
 CONSEQUENCES: dict[str, tuple[str, ...]] = {
     "F2": ("linear_growth",),
@@ -112,17 +115,24 @@ class Inquiry:
             return obstacle
         try:
             with np.errstate(all="ignore"):
-                found = SEARCHES[claim](self.system)
-                gap = None if self.system.is_affine or found.fails else undefined_at(self.system)
+                return self._searched(claim)
         except OutOfTime:
             return OUT_OF_TIME
         except (np.linalg.LinAlgError, NotImplementedError) as error:
             return unknown(f"the numerics failed: {error}")
-        if gap is None:
+
+    def _searched(self, claim: str) -> Verdict:
+        system, search = self.system, SEARCHES[claim]
+        found = in_even_units(system, search) if claim in _IN_ANY_UNITS else search(system)
+        if system.is_affine or found.fails:
             return found
-        return unknown(
-            f"f is not defined on all of R^d: it is NaN at {show(self.system.centre + gap)}"
-        )
+        if (gap := undefined_at(system)) is not None:
+            return unknown(
+                f"f is not defined on all of R^d: it is NaN at {show(system.centre + gap)}"
+            )
+        if found.holds and (jump := f2.unexamined_jump(system)) is not None:
+            return unknown(f"{found.reason}, but {jump}")
+        return found
 
     def _proof(self, claim: str) -> Verdict:
         if claim not in PROVABLE:

@@ -75,19 +75,6 @@ def distortion(metric: np.ndarray) -> float:
     raise NoProof("the matrix P is too ill-conditioned to check")
 
 
-def inverse_norm(matrix: Interval) -> float:
-    """A bound on ‖A⁻¹‖ in the sup norm, which proves that every A in `matrix` is nonsingular."""
-    try:
-        inverse = Interval(np.linalg.inv(matrix.middle))
-    except np.linalg.LinAlgError:
-        raise NoProof("the matrix of f is singular") from None
-    checkpoint()
-    defect = abs(inverse @ matrix - np.eye(len(matrix.lo))).sum(axis=1).hi.max()
-    if not defect < 0.99:
-        raise NoProof("the matrix of f is singular to within rounding")
-    return float((abs(inverse).sum(axis=1) / (Interval(1.0) - defect)).hi.max())
-
-
 def spectral_norms(matrices: Interval) -> np.ndarray:
     """Bounds for a batch of small matrices, (..., d, d), from a high power of MᵀM."""
     largest = matrices.magnitude.max(axis=(-2, -1))

@@ -121,6 +121,12 @@ class System:
         jacobians = linearise(self.field, points[: 1 if self.is_affine else 2])[1]
         return jacobians[0] if np.isfinite(jacobians[0]).all() else jacobians[-1]
 
+    def in_units(self, units: np.ndarray) -> "System":
+        """The system of flat θ/`units`, with the same root. Powers of two change no rounding."""
+        scaled = System(lambda y: self.field(units * y) / units, guess=self.flat_root / units)
+        scaled._memory["root"] = scaled.guess
+        return scaled
+
     def remember(self, key: Any, compute: Callable[[], T]) -> T:
         """What `compute` gave the first time that `key` was asked for."""
         if key not in self._memory:

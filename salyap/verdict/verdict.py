@@ -9,6 +9,7 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
+from salyap.verdict.console import printable
 from salyap.verdict.frozen import frozen
 
 
@@ -71,7 +72,7 @@ class Verdict:
     constants: Mapping[str, float] = field(default_factory=dict)
     witness: Witness | None = None
     rigorous: bool = False
-    evidence: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    evidence: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "constants", frozen(self.constants))
@@ -91,7 +92,13 @@ class Verdict:
         return self.holds
 
     def __str__(self) -> str:
-        return f"{self.status}: {self.reason}"
+        return printable(f"{self.status}: {self.reason}")
+
+    def __repr__(self) -> str:
+        shown = ("status", "reason", "constants", "witness", "rigorous")
+        return printable(
+            f"Verdict({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+        )
 
 
 def proved(reason: str, constants: Mapping[str, float] | None = None, **evidence: Any) -> Verdict:

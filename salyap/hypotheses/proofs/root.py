@@ -24,7 +24,7 @@ from salyap.proof.expression import ZERO, Expr, variable
 from salyap.proof.interval import Interval, norm
 from salyap.proof.krawczyk import Roots
 from salyap.proof.limits import NoProof
-from salyap.proof.linalg import inverse_norm
+from salyap.proof.spectral import solve
 
 
 def _ball(study: Study, radius: Interval) -> Interval:
@@ -51,9 +51,7 @@ def affine_root(study: Study) -> Interval:
     """The only root of an affine f."""
     if not is_affine(study):
         raise NoProof("f is not affine")
-    return _ball(
-        study, Interval(residual(study).magnitude.max()) * inverse_norm(network(study).outputs)
-    )
+    return -solve(network(study).outputs, residual(study)[:, None])[:, 0]
 
 
 def _by_contraction(study: Study) -> Interval:
