@@ -7,7 +7,7 @@ from salyap.graph.precise import is_exactly_zero
 from salyap.hypotheses.common import remembered, show, space_of, witness
 from salyap.hypotheses.measures import PROJECTION, SPEED
 from salyap.hypotheses.proofs.linear_part import enclosed_other_root, exact_linear_part
-from salyap.hypotheses.slopes import affine_matrix
+from salyap.hypotheses.root_slopes import affine_matrix
 from salyap.search.ascent import maximise
 from salyap.search.profile import Profile
 from salyap.search.quantity import Formula

@@ -9,7 +9,7 @@ import scipy
 
 from salyap.hypotheses.common import NO_ROOT, remembered, space_of
 from salyap.hypotheses.measures import RADIAL_RATE
-from salyap.hypotheses.slopes import affine_matrix
+from salyap.hypotheses.root_slopes import affine_matrix
 from salyap.hypotheses.spectrum import Stability, least_symmetric_coefficient, spectrum
 from salyap.search.ascent import maximise
 from salyap.search.profile import Profile, Trend

@@ -14,6 +14,7 @@ from salyap.system.capture import capture, refuse_low_precision
 from salyap.system.layout import Layout
 from salyap.system.points import linearise, norms
 from salyap.system.root import find_root, polish
+from salyap.system.slopes import refuse_false_slopes
 
 T = TypeVar("T")
 
@@ -65,6 +66,7 @@ class System:
         self._graph, self._numbers = capture(f, self.layout, args)
         self._memory: dict[Any, Any] = {}
         refuse_low_precision("f", self.field)
+        refuse_false_slopes("f", self.field, self.guess)
         if root is not None:
             self.guess = self._memory["root"] = self._polished(self.guess)
 
