@@ -24,13 +24,14 @@ def roughness(system: System) -> Roughness | None:
     return _examination(system).roughness
 
 
-def unexamined_jump(system: System) -> str | None:
+def unexamined_jump(system: System) -> Doubt | None:
     """Why f may jump where no search has looked, if it may. Beyond a jump, f can be anything."""
-    for doubt in _examination(system).doubts:
-        may_jump = doubt.breaks_lipschitz and doubt.kind in (Kind.JUMPS, Kind.UNKNOWN)
-        if may_jump and not doubt.is_seen:
-            return f"f may jump where the search has not looked: {doubt.reason}"
-    return None
+    doubts = [
+        doubt
+        for doubt in _examination(system).doubts
+        if doubt.breaks_lipschitz and doubt.kind in (Kind.JUMPS, Kind.UNKNOWN) and not doubt.is_seen
+    ]
+    return max(doubts, key=lambda doubt: doubt.hides_a_region, default=None)
 
 
 @remembered

@@ -130,9 +130,10 @@ class Inquiry:
             return unknown(
                 f"f is not defined on all of R^d: it is NaN at {show(system.centre + gap)}"
             )
-        if found.holds and (jump := f2.unexamined_jump(system)) is not None:
-            return unknown(f"{found.reason}, but {jump}")
-        return found
+        if not found.holds or (jump := f2.unexamined_jump(system)) is None:
+            return found
+        reason = f"{found.reason}, but f may jump where the search has not looked: {jump.reason}"
+        return unknown(reason) if jump.hides_a_region else replace(found, reason=reason)
 
     def _proof(self, claim: str) -> Verdict:
         if claim not in PROVABLE:

@@ -5,12 +5,13 @@ import numpy as np
 from salyap.hypotheses.common import NO_ROOT, bound_verdict, remembered, show, space_of, witness
 from salyap.hypotheses.f2 import lipschitz
 from salyap.hypotheses.measures import SPEED
-from salyap.hypotheses.quadratic import affine_rate, identity_profile, is_negative
+from salyap.hypotheses.quadratic import affine_rate, identity_profile, identity_sign
 from salyap.hypotheses.spectrum import least_symmetric_coefficient
 from salyap.hypotheses.witnesses import shrinks_no_faster
 from salyap.search.ascent import settle
 from salyap.search.profile import Profile
 from salyap.search.quantity import Formula
+from salyap.search.sign import Sign
 from salyap.system import System
 from salyap.verdict import Verdict
 from salyap.verdict.verdict import refuted, supported, unknown
@@ -26,13 +27,16 @@ def passive(system: System) -> Verdict:
     if system.is_affine:
         return _affine(system)
     profile = identity_profile(system)
-    if is_negative(system, np.eye(system.dim), profile):
-        return supported(f"⟨θ−θ*, f⟩ is negative over {profile.coverage}")
-    if not profile.maximum >= 0:
-        return unknown(_MARGINAL)
-    # Of the points nearly as bad as the worst, the one at the most natural distance.
-    bad = np.flatnonzero(profile.values >= profile.maximum * (1 - 1e-9))
-    offset = profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))]
+    if profile.maximum >= 0:
+        # Of the points nearly as bad as the worst, the one at the most natural distance.
+        bad = np.flatnonzero(profile.values >= profile.maximum * (1 - 1e-9))
+        offset = profile.offsets[min(bad, key=lambda k: abs(np.log(profile.radii[k])))]
+    else:
+        sign, profile, offset = identity_sign(system)
+        if sign is Sign.NEGATIVE:
+            return supported(f"⟨θ−θ*, f⟩ is negative over {profile.coverage}")
+        if sign not in (Sign.POSITIVE, Sign.ZERO):
+            return unknown(_MARGINAL)
     return _violation(system, offset, shrinks_no_faster(system, offset, 0.0))
 
 

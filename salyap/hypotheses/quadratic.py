@@ -14,7 +14,7 @@ from salyap.hypotheses.spectrum import Stability, least_symmetric_coefficient, s
 from salyap.search.ascent import maximise
 from salyap.search.profile import Profile, Trend
 from salyap.search.quantity import Formula
-from salyap.search.sign import stays_negative
+from salyap.search.sign import Sign, SignFinding, shows_its_top, sign_of
 from salyap.system import System
 from salyap.system.points import linearise, norms, values_at
 from salyap.system.root import EPS
@@ -48,8 +48,7 @@ def rate_profile(system: System, P: np.ndarray) -> Profile:
     places = system.centre + space.thinned(1).seeds[::3]
     jacobians = [J for J in linearise(system.field, places)[1] if np.isfinite(J).all()]
     worst = np.array([_linear_rate(J, P)[1] for J in jacobians]).reshape(-1, system.dim)
-    quantity = Formula(RADIAL_RATE, system.field, system.centre, P, iterations=40)
-    return maximise(quantity, space, space.along(worst))
+    return maximise(_rate(system, P), space, space.along(worst))
 
 
 @remembered
@@ -57,8 +56,14 @@ def identity_profile(system: System) -> Profile:
     return rate_profile(system, np.eye(system.dim))
 
 
-def is_negative(system: System, P: np.ndarray, profile: Profile) -> bool:
-    return stays_negative(Formula(RADIAL_RATE, system.field, system.centre, P), profile)
+@remembered
+def identity_sign(system: System) -> SignFinding:
+    """How ⟨x, f⟩ stands to zero."""
+    return sign_of(_rate(system, np.eye(system.dim)), identity_profile(system))
+
+
+def _rate(system: System, P: np.ndarray) -> Formula:
+    return Formula(RADIAL_RATE, system.field, system.centre, P, iterations=40)
 
 
 @remembered
@@ -68,9 +73,15 @@ def decreasing_quadratic(system: System) -> Quadratic | None:
         return None
     if system.is_affine:
         return _affine(system)
-    for P, origin, profile in _trials(system):
-        if is_negative(system, P, profile):
+    for P, origin, rough in _trials(system):
+        if not rough.maximum < 0:
+            continue
+        rate = _rate(system, P)
+        is_identity = rough is identity_profile(system)
+        sign, profile, _ = identity_sign(system) if is_identity else sign_of(rate, rough)
+        if sign is Sign.NEGATIVE:
             uniform = profile.reciprocal().both_ways().trend is Trend.BOUNDED
+            uniform = uniform and shows_its_top(rate, profile)
             gamma = -SEARCH_MARGIN * profile.maximum if uniform else 0.0
             return Quadratic(P, origin, gamma, profile.coverage)
     return None
@@ -99,6 +110,7 @@ def nonincrease(system: System) -> Verdict:
         coverage = profile.coverage
         # A value too small to have a sign is zero.
         holds = not profile.maximum > 0 and np.isfinite(profile.rough_values).all()
+        holds = holds and identity_sign(system).sign not in (Sign.POSITIVE, Sign.UNFINISHED)
     if not holds:
         return decrease(system)
     return supported(f"V = ‖x‖² never increases over {coverage}", P=np.eye(system.dim))

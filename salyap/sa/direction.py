@@ -75,7 +75,7 @@ class Trials:
         """What moves once the memory is full, as it would after a longer delay than PATIENCE."""
         full = [np.ones_like(part) if part.dtype.kind == "f" else part for part in self.fresh]
         gradients = np.full((self.together, 2, len(self.theta)), self.size)
-        return self._step(gradients, self._lanes(full))[0].any(axis=(0, 1, 2))
+        return np.asarray(self._step(gradients, self._lanes(full))[0].any(axis=(0, 1, 2)))
 
     @np.errstate(all="ignore")
     def _run(self, signs: np.ndarray, memory: Memory) -> tuple[np.ndarray, np.ndarray]:

@@ -47,6 +47,8 @@ class Doubt(NamedTuple):
     reason: str
     is_seen: bool = False
     """Whether the search has been there, and could not decide."""
+    hides_a_region: bool = False
+    """Whether the graph shows a region behind the switch that no point may have entered."""
 
 
 class Examination(NamedTuple):
@@ -182,7 +184,7 @@ def _visit(space: Space, switches: Switches, kind: Kind, whole: _Findings) -> li
     doubts = [Doubt(kind, kind is not Kind.KINKS, targets.shortfall)] if targets.shortfall else []
     if is_missed.any():
         reason = f"the search could not reach {targets.describe(is_missed)}"
-        doubts.append(Doubt(kind, kind is not Kind.KINKS, reason))
+        doubts.append(Doubt(kind, kind is not Kind.KINKS, reason, hides_a_region=True))
     undecided = np.minimum(np.where(undefined < 0, _MILDEST, undefined), suspected)
     if (undecided < whole.severity).any():
         reason = f"the numerics could not judge {targets.describe(undecided < whole.severity)}"
@@ -224,4 +226,5 @@ def _hidden_by_others(
         f"its switches (of {targets.names()}) act together, so one may make {_WHAT[kind]} only "
         "where others are set, and the search has not tried every combination"
     )
-    return [Doubt(kind, bool(kind is not Kind.KINKS and worst < LIPSCHITZ_SEVERITIES), reason)]
+    breaks = bool(kind is not Kind.KINKS and worst < LIPSCHITZ_SEVERITIES)
+    return [Doubt(kind, breaks, reason, hides_a_region=True)]

@@ -60,10 +60,6 @@ class SignFinding(NamedTuple):
     """The point that shows the sign."""
 
 
-def stays_negative(quantity: Quantity, profile: Profile) -> bool:
-    return profile.maximum < 0 and sign_of(quantity, profile).sign is Sign.NEGATIVE
-
-
 @np.errstate(all="ignore")
 def sign_of(quantity: Quantity, profile: Profile, hints: np.ndarray | None = None) -> SignFinding:
     """How `quantity` stands to zero, from its profile. `hints` are more offsets to look at."""

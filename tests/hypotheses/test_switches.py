@@ -133,7 +133,7 @@ def test_a_doubt_makes_the_claims_unknown():
     system = salyap.System(lambda x: jnp.sin(x % (2 * np.pi)) / 2 - x, root=0.0)
     report = salyap.verify(system, claims=["F2", "F2'", "F4"], method="search")
     assert {report[claim].status for claim in report} == {"unknown"}
-    assert "rem" in report["F2"].reason and "rem" in unexamined_jump(system)
+    assert "rem" in report["F2"].reason and "rem" in unexamined_jump(system).reason
 
 
 def test_a_jump_that_was_seen_refutes_but_not_rigorously():
