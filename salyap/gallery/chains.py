@@ -1,9 +1,13 @@
 """Linear algebra on Markov chains in which each entry is accurate, however large the others."""
 
+from contextlib import suppress
+
 import numpy as np
 
 # States eliminated between two matrix products. Any number gives the same result.
 PANEL = 64
+# The relative error up to which a share from the balance equations counts as accurate.
+ACCURATE_SHARE = 1e-11
 
 
 def total_rewards(moves: np.ndarray, rewards: np.ndarray) -> np.ndarray:
@@ -19,7 +23,21 @@ def total_rewards(moves: np.ndarray, rewards: np.ndarray) -> np.ndarray:
 
 
 def stationary_shares(chain: np.ndarray) -> np.ndarray:
-    """The stationary distribution of an irreducible chain (Grassmann, Taksar and Heyman, 1985).
+    """The stationary distribution of an irreducible chain.
+
+    Its last bits order tied shares in the sampler's table, and so decide every seeded run and every
+    store. They are those of the plain balance equations, wherever these are accurate.
+    """
+    accurate, size = _by_elimination(chain), len(chain)
+    with suppress(np.linalg.LinAlgError):
+        solved = np.linalg.solve(np.eye(size) - chain.T + 1, np.ones(size))
+        if np.allclose(solved, accurate, rtol=ACCURATE_SHARE, atol=0):
+            return solved
+    return accurate
+
+
+def _by_elimination(chain: np.ndarray) -> np.ndarray:
+    """The method of Grassmann, Taksar and Heyman (1985).
 
     States are eliminated from the last. Nothing is subtracted, so a share of 1e-30 is as accurate
     as one of 1/2.

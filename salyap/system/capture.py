@@ -11,7 +11,7 @@ from salyap.graph.function import Function, fold
 from salyap.graph.ir import Graph
 from salyap.graph.read import Unreadable, read
 from salyap.inputs import InputError
-from salyap.system.layout import Layout
+from salyap.system.layout import Layout, is_traced
 from salyap.system.purity import read_if_pure
 from salyap.system.slopes import refuse_false_slopes
 
@@ -69,6 +69,11 @@ def capture(f: Callable[..., Any], layout: Layout, args: Any) -> tuple[Graph, li
     theta = jax.ShapeDtypeStruct((layout.dim,), np.float64)
     graph, constants, _ = trace("f", flat_f, numeric, theta)
     numbers = [*constants, *numeric.values()]
+    if is_traced(numbers):
+        raise InputError(
+            "f's args, or a value that it closes over, are traced by jit, vmap or grad; "
+            "build the System outside them, once for each value"
+        )
     return graph, [np.array(x) if isinstance(x, np.ndarray) else x for x in numbers]
 
 

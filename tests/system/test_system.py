@@ -191,3 +191,12 @@ except salyap.InputError as error:
 """
     output = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
     assert "jax_enable_x64" in output and output.count("\n") == 1
+
+
+@pytest.mark.parametrize("transform", [jax.grad, jax.jit])
+def test_traced_args_are_refused_by_name(transform):
+    def root(a):
+        return salyap.System(lambda x, a: a - x, guess=0.0, args=a).root
+
+    with pytest.raises(salyap.InputError, match="args"):
+        transform(root)(0.5)
