@@ -5,13 +5,11 @@ and (A − s)ᵀP + P(A − s) is positive definite for every such A, then V = x
 start with V > 0, therefore, ‖x‖ is at least a fixed multiple of ‖x(0)‖·exp(st).
 """
 
-import warnings
-
 import numpy as np
-import scipy
 
 from salyap.proof.interval import Interval
 from salyap.proof.linalg import is_positive_definite
+from salyap.proof.spectral import balancing, coupled_blocks, stationary
 
 # Where s is tried, between the rate to beat and the fastest mode's. The equation for P is singular
 # if two eigenvalues have the mean s, which these irregular fractions are unlikely to meet.
@@ -26,27 +24,16 @@ def outgrows(matrix: Interval, rate: float) -> bool:
     )
 
 
-def coupled_blocks(matrix: np.ndarray) -> list[np.ndarray]:
-    """The sets of coordinates that feed one another.
-
-    With those that feed a set held at zero, the set moves by its own block of the matrix alone.
-    """
-    count, labels = scipy.sparse.csgraph.connected_components(matrix != 0, connection="strong")
-    return [np.flatnonzero(labels == label) for label in range(count)]
-
-
 def _block_outgrows(matrix: Interval, rate: float) -> bool:
     # Balancing is a change of units by powers of two, which changes no rate.
-    units = scipy.linalg.matrix_balance(matrix.middle, permute=False, separate=True)[1][0]
+    units = balancing(matrix.middle)
     matrix, eye = matrix * (units / units[:, None]), np.eye(len(units))
     fastest = np.linalg.eigvals(matrix.middle).real.max()
     for shift in (rate + fraction * (fastest - rate) for fraction in _FRACTIONS):
         if not shift > rate:
             return False
         shifted = matrix - shift * eye
-        with warnings.catch_warnings(action="ignore"):
-            P = scipy.linalg.solve_continuous_lyapunov(shifted.middle.T, eye)
-        P = P + P.T
+        P = stationary(shifted.middle.T, -eye)
         if not np.isfinite(P).all():
             continue
         start, half = Interval(np.linalg.eigh(P)[1][:, -1:]), Interval(P) @ shifted

@@ -40,6 +40,15 @@ def balancing(matrix: np.ndarray) -> np.ndarray:
         return scipy.linalg.matrix_balance(matrix, permute=False, separate=True)[1][0]
 
 
+def coupled_blocks(matrix: np.ndarray) -> list[np.ndarray]:
+    """The sets of coordinates that feed one another.
+
+    With those that feed a set held at zero, the set moves by its own block of the matrix alone.
+    """
+    count, labels = scipy.sparse.csgraph.connected_components(matrix != 0, connection="strong")
+    return [np.flatnonzero(labels == label) for label in range(count)]
+
+
 def solve(matrix: Interval, right: Interval) -> Interval:
     """A⁻¹Y. With Z near A⁻¹ and C = I − ZA, it is the X with X = ZY + CX."""
     scales = balancing(matrix.middle)
@@ -65,8 +74,7 @@ def abscissa(matrix: Interval) -> Interval:
     Ordered by its strongly connected components, a matrix is block triangular, and so has the
     eigenvalues of those blocks.
     """
-    count, labels = scipy.sparse.csgraph.connected_components(~matrix.is_zero, connection="strong")
-    blocks = (matrix[np.ix_(labels == label, labels == label)] for label in range(count))
+    blocks = (matrix[np.ix_(block, block)] for block in coupled_blocks(matrix.magnitude))
     parts = [_irreducible_abscissa(block) for block in blocks]
     return Interval(np.max([part.lo for part in parts]), np.max([part.hi for part in parts]))
 
