@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from salyap.inputs import InputError, real_array, real_number
-from salyap.proof.interval import EPS, TINY, Interval
+from salyap.proof.interval import EPS, TINY, Interval, above, joined
 from salyap.proof.rounding import around, rounded_up
 from salyap.sa.bits import Draws, unit_interval
 from salyap.system.layout import Layout
@@ -24,7 +24,8 @@ class NoiseMoments:
 
     `covariance` is that of ξ at θ*. `additive` says that the law does not depend on θ, `exact`
     that the figures are closed forms and not estimates, and `has_higher_moment` that some moment
-    beyond the second is finite. Exact `floor` and `slope` are rounded up.
+    beyond the second is finite. Exact `floor` and `slope` are rounded up. Entry (i, j) of a
+    covariance that the user stated is within misfit_i·misfit_j of that of the draws.
     """
 
     floor: float
@@ -33,27 +34,34 @@ class NoiseMoments:
     additive: bool
     exact: bool
     has_higher_moment: bool
+    misfit: np.ndarray | float = 0.0
 
     def enclosed_covariance(self) -> Interval:
         """Each entry of an exact covariance is a rounded sum of d products, times a variance."""
         deviations = np.sqrt(np.diag(self.covariance) + TINY)
         error = (len(deviations) + 4) * EPS * np.outer(deviations, deviations)
-        return around(self.covariance, error + TINY)
+        return around(self.covariance, above(error + above(np.outer(self.misfit, self.misfit))))
 
 
 class Noise(eqx.Module):
     """ξ = √(1 + growth²‖θ-θ*‖²) · S z, where z has independent, symmetric coordinates.
 
-    `factor` is S: a number, a diagonal or a matrix.
+    `factor` is S: a number, a diagonal or a matrix. A matrix is the rounded square root of the
+    `stated` covariance, and bounds hold for both that and SSᵀ.
     """
 
     factor: np.ndarray
+    stated: np.ndarray | None
     growth: float | None
 
     def __init__(self, scale: Any, growth: float | None, covariance: Any = None) -> None:
         if (scale is None) == (covariance is None):
             raise InputError("give the noise either a scale or covariance=")
-        self.factor = _diagonal(scale) if covariance is None else _square_root(covariance)
+        stated = None if covariance is None else np.atleast_2d(real_array("covariance", covariance))
+        self.factor, self.stated = (
+            _diagonal(scale) if stated is None else _square_root(stated),
+            stated,
+        )
         self.growth = None if growth is None else real_number("growth", growth, at_least=0)
 
     @abc.abstractmethod
@@ -89,18 +97,37 @@ class Noise(eqx.Module):
         factor = np.asarray(self.factor)
         square = factor @ factor.T if factor.ndim == 2 else np.diag(np.full(dim, factor**2))
         floor = self._variance * _sum_of_squares(factor) * (1 if factor.ndim else dim)
+        if self.stated is not None:
+            floor = max(floor, sum(map(Fraction, np.diag(self.stated).tolist()), Fraction(0)))
         slope = floor * Fraction(self.growth or 0) ** 2
         covariance = float(self._variance) * square
         return NoiseMoments(
-            rounded_up(floor), rounded_up(slope), covariance, slope == 0, True, True
+            rounded_up(floor), rounded_up(slope), covariance, slope == 0, True, True, self._misfit()
         )
 
     @np.errstate(all="ignore")
     def enclosed_factor(self, dim: int) -> Interval:
-        """A d×d matrix F with FFᵀ the covariance at θ*."""
+        """F, with d rows, such that FFᵀ ⪰ the covariance at θ*.
+
+        If |E_ij| ≤ v_i·v_j, then E ⪯ d·diag(v²).
+        """
         factor = np.asarray(self.factor)
         matrix = factor if factor.ndim == 2 else np.diag(np.full(dim, factor))
-        return Interval.rational(self._variance).sqrt() * matrix
+        drawn = Interval.rational(self._variance).sqrt() * matrix
+        if self.stated is None:
+            return drawn
+        return joined(np.hstack, [drawn, Interval(dim).sqrt() * np.diag(self._misfit())])
+
+    @np.errstate(all="ignore")
+    def _misfit(self) -> np.ndarray | float:
+        """v, with |stated − SSᵀ|_ij ≤ v_i·v_j. The lower triangle is read, as it was for S."""
+        if self.stated is None:
+            return 0.0
+        deviations = np.sqrt(np.diag(self.stated))
+        units = np.where(deviations > 0, deviations, 1.0)
+        rows = Interval(self.factor) / units[:, None]
+        gaps = rows @ rows.T - Interval(self.stated) / units / units[:, None]
+        return (Interval(np.tril(gaps.magnitude).max()).sqrt() * deviations).hi
 
     @property
     def _variance(self) -> Fraction:
@@ -208,8 +235,7 @@ def _diagonal(scale: Any) -> np.ndarray:
     return flat.reshape(()) if flat.size == 1 else flat
 
 
-def _square_root(covariance: Any) -> np.ndarray:
-    matrix = np.atleast_2d(real_array("covariance", covariance))
+def _square_root(matrix: np.ndarray) -> np.ndarray:
     if matrix.shape != (len(matrix),) * 2:
         raise InputError(f"covariance must be a d×d matrix, not of shape {matrix.shape}")
     # Correlations are factored, so that a small variance beside a large one keeps its digits.
