@@ -4,6 +4,7 @@ A built-in schedule is its formula over the real numbers. Any other is the float
 """
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from salyap.sa.schedules import Constant, LogPowerLaw, PowerLaw, Schedule
 
 # α changes by about this share within a block, and so a bound is looser by about as much.
 BLOCK_FRACTION = 1 / 2000
-# An arbitrary schedule is read in this many pieces, to bound the memory.
-PIECES = 200
+# An arbitrary schedule is read this many steps at a time, to bound the memory.
+PIECE = 2**18
 
 
 class Formula(NamedTuple):
@@ -86,12 +87,12 @@ class Blocks(NamedTuple):
         edges = np.union1d(np.geomspace(1, times[-1], count).astype(np.int64), times)
         if (formula := Formula.of(schedule)) is not None:
             return cls(edges, formula.enclose_between(edges[:-1], edges[1:] - 1))
-        extremes = []
-        for group in np.array_split(np.arange(len(edges) - 1), PIECES):
-            if len(group):
-                first, last = edges[group[0]], edges[group[-1] + 1]
-                sizes, cuts = schedule.values(np.arange(first, last)), edges[group] - first
-                extremes.append([f.reduceat(sizes, cuts) for f in (np.minimum, np.maximum)])
+        seams = np.append(np.arange(0, times[-1], PIECE), times[-1])
+        edges, extremes = np.union1d(edges, seams), []
+        for first, last in pairwise(np.searchsorted(edges, seams)):
+            sizes = schedule.values(np.arange(edges[first], edges[last]))
+            cuts = edges[first:last] - edges[first]
+            extremes.append([f.reduceat(sizes, cuts) for f in (np.minimum, np.maximum)])
         smallest, largest = np.concatenate(extremes, axis=1)
         wrong = ~((smallest >= 0) & np.isfinite(largest))
         if wrong.any():
