@@ -1,6 +1,5 @@
 """Between numbers and their bounds, always to the safe side."""
 
-import decimal
 import math
 import sys
 from fractions import Fraction
@@ -25,9 +24,3 @@ def rounded_up(value: Fraction) -> float:
         return math.inf
     nearest = float(value)
     return nearest if nearest >= value else math.nextafter(nearest, math.inf)
-
-
-def printed_up(value: float) -> str:
-    """Four digits that, read back as a float, are not under `value`."""
-    context = decimal.Context(prec=4, rounding=decimal.ROUND_CEILING)
-    return f"{float(context.create_decimal(repr(float(value)))):.4g}"

@@ -15,16 +15,12 @@ from salyap.proof.interval import Interval, joined
 from salyap.proof.limits import NoProof
 from salyap.proof.linalg import is_positive_definite
 from salyap.proof.multipliers import symmetric
-from salyap.proof.rounding import printed_up, rounded_up
-from salyap.proof.spectral import (
-    abscissa,
-    enclosed_stationary,
-    solve,
-    stationary,
-)
+from salyap.proof.rounding import rounded_up
+from salyap.proof.spectral import abscissa, enclosed_stationary, solve, stationary
 from salyap.sa.noise import NoiseMoments
 from salyap.sa.schedules import Schedule
 from salyap.theory.step_sizes import Formula
+from salyap.verdict.digits import printed_bound
 
 # How near a proved figure is to the truth, as a share of it: two digits more than are printed.
 ACCURACY = 1e-6
@@ -79,6 +75,15 @@ def least_gain(linear: LinearPart) -> Figure:
     return Figure(rounded_up(1 / (2 * Fraction(float(linear.decays.lo)))), meaning)
 
 
+def in_distribution(figure: Figure) -> Figure:
+    """For a figure on the rate of 1/t steps, where f is nonlinear and the noise has heavy tails.
+
+    One huge early draw then decays at the far field's rate, which 1/t steps never outrun.
+    """
+    caveat = "but only in distribution: heavy tails can make the mean square slower"
+    return figure._replace(meaning=f"{figure.meaning}, {caveat}", certain=False)
+
+
 def asymptotics(
     linear: LinearPart, noise: NoiseMoments, schedule: Schedule, affine: bool, heavy: bool
 ) -> dict[str, Figure]:
@@ -96,9 +101,7 @@ def asymptotics(
     if p == 1 and q == 0:
         figures = _harmonic(linear, noise, gain)
         if heavy and not affine:
-            # One huge early draw then decays at the far field's rate, which 1/t steps never outrun.
-            meaning = "of the squared error in distribution; heavy tails can make its mean slower"
-            figures["rate"] = Figure(figures["rate"].value, meaning, certain=False)
+            figures["rate"] = in_distribution(Figure(figures["rate"].value, "of the squared error"))
         return figures
     A = linear.matrix
     if p == 0 and (q < 0 or (q == 0 and np.abs(1 + gain * np.linalg.eigvals(A)).max() >= 1)):
@@ -107,7 +110,8 @@ def asymptotics(
         averaged = Figure(None, "averaging attains A⁻¹ΓA⁻ᵀ only for exponents between 1/2 and 1")
     else:
         averaged = _averaged(linear, noise)
-    rate = Figure(p, f"the mean-square error falls like α_t, as t^-{p:g}")
+    power = f"t^-{p:g}" + " up to logarithms" * bool(q)
+    rate = Figure(p, f"the mean-square error falls like α_t, as {power}")
     covariance = _covariance(
         "of (θ_t − θ*)/√α_t",
         stationary(A, noise.covariance),
@@ -145,7 +149,7 @@ def _harmonic(linear: LinearPart, noise: NoiseMoments, gain: float) -> dict[str,
         figures = without(
             f"the gain {gain:g} is too small to ensure the 1/t rate: the mean-square error falls "
             f"{'only' if full else 'at least'} as t^-{rate:.4g}, up to logarithms; any gain above "
-            f"{printed_up(least_gain(linear).value)} gives 1/t",
+            f"{printed_bound(least_gain(linear).value)} gives 1/t",
             rate,
         )
         slow = figures["rate"]._replace(certain=full, enclosed=linear.decay_is_enclosed)

@@ -13,18 +13,28 @@ from salyap.hypotheses.spectrum import Stability, spectrum
 from salyap.inputs import InputError, real_array, require_x64
 from salyap.proof.interval import Interval, above
 from salyap.proof.limits import NoProof
-from salyap.proof.rounding import printed_up, upper
+from salyap.proof.rounding import upper
 from salyap.sa.experiment import Experiment
 from salyap.sa.noise import NoiseMoments, StudentT
 from salyap.sa.request import make_request
 from salyap.system import System
-from salyap.theory.asymptotics import ACCURACY, Figure, LinearPart, asymptotics, least_gain, without
+from salyap.theory.asymptotics import (
+    ACCURACY,
+    Figure,
+    LinearPart,
+    asymptotics,
+    in_distribution,
+    least_gain,
+    without,
+)
 from salyap.theory.drift import drifts
 from salyap.theory.finite_time import drift_bounds
 from salyap.theory.second_moments import Linear, linear_mean_square
+from salyap.theory.start import broken_start
 from salyap.theory.step_sizes import Blocks, Formula
 from salyap.theory.theorems import Theorems
 from salyap.verdict import Status, Verdict
+from salyap.verdict.digits import printed_bound
 from salyap.verdict.frozen import frozen
 from salyap.verdict.report import text_table
 from salyap.verdict.verdict import proved, supported, unknown
@@ -81,8 +91,8 @@ class Prediction:
             return "none" if matrix is None else f"trace {np.trace(matrix):.4g}"
 
         figures = {
-            "mse_bound": f"{printed_up(self.mse_bound[-1])} at step {self.times[-1]:,}",
-            "escape_probability": f"{printed_up(self._escape[True])}/R²",
+            "mse_bound": f"{printed_bound(self.mse_bound[-1])} at step {self.times[-1]:,}",
+            "escape_probability": f"{printed_bound(self._escape[True])}/R²",
             "rate": "none" if self.rate is None else f"{self.rate:.4g}",
             "covariance": trace(self.covariance),
             "averaged_covariance": trace(self.averaged_covariance),
@@ -127,12 +137,18 @@ def predict(experiment: Experiment, steps: int, *, times: Any = None) -> Predict
     basis |= {name: _asymptotic_basis(figure, grounds) for name, figure in figures.items()}
     if root is None or not noise.exact:
         basis = {name: supported(v.reason) if v.holds else v for name, v in basis.items()}
+    if (broken := broken_start(experiment)) is not None:
+        basis = {
+            name: unknown(f"in exact arithmetic ({v.reason}), but {broken}") if v.holds else v
+            for name, v in basis.items()
+        }
 
     covariance, asymptote = figures["covariance"].value, None
     if covariance is not None and (steps_are := Formula.of(schedule)) is not None:
         harmonic = (steps_are.p, steps_are.q) == (1, 0)
-        scale = 1 / (recorded + steps_are.offset) if harmonic else schedule.values(recorded)
-        asymptote = np.trace(covariance) * scale
+        with np.errstate(all="ignore"):
+            scale = 1 / (recorded + steps_are.offset) if harmonic else schedule.values(recorded)
+            asymptote = np.trace(covariance) * scale
     return Prediction(
         recorded,
         bound,
@@ -221,7 +237,10 @@ def _limits(experiment: Experiment, noise: NoiseMoments) -> tuple[dict[str, Figu
             figures = asymptotics(linear, noise, experiment.schedule, system.is_affine, heavy)
     except NoProof:
         figures = without("the covariance overflows float64")
-    return figures | {"least_gain": least_gain(linear)}, grounds
+    gain = least_gain(linear)
+    if heavy and not system.is_affine:
+        gain = in_distribution(gain)
+    return figures | {"least_gain": gain}, grounds
 
 
 def _grounds_for_limits(system: System, noise: NoiseMoments) -> Status:

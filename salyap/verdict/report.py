@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from salyap.verdict.console import printable
+from salyap.verdict.digits import printed_bound
 from salyap.verdict.frozen import frozen
 from salyap.verdict.verdict import Status, Verdict
 
@@ -72,11 +73,11 @@ def _format_constants(verdict: Verdict) -> str:
 
     def entry(name: str, value: float) -> str:
         notes = [
-            f" ({label} {_rounded(name, verdict.evidence[key][name]):.4g})"
+            f" ({label} {_printed(name, verdict.evidence[key][name], is_proved=False)})"
             for key, label in (("found", "search:"), ("theory", "theory:"))
             if name in verdict.evidence.get(key, ())
         ]
-        return f"{name} = {_rounded(name, value):.4g}" + "".join(notes)
+        return f"{name} = {_printed(name, value, verdict.status is Status.PROVED)}" + "".join(notes)
 
     return ", ".join(entry(*item) for item in verdict.constants.items())
 
@@ -84,12 +85,13 @@ def _format_constants(verdict: Verdict) -> str:
 _LOWER_BOUNDS = {"gamma", "a", "c", "level"}
 
 
-def _rounded(name: str, value: float) -> float:
-    """Rounded to the side on which the constant still holds."""
-    if not 1e-300 < abs(value) < math.inf:
-        return value
-    unit = 10.0 ** (math.floor(math.log10(abs(value))) - 3)
-    return (math.floor if name in _LOWER_BOUNDS else math.ceil)(round(value / unit, 6)) * unit
+def _printed(name: str, value: float, is_proved: bool) -> str:
+    """Rounded to the side on which the constant still holds.
+
+    Beyond ten digits, one that is not proved has only the rounding of the search that found it.
+    """
+    kept = value if is_proved else float(f"{value:.10g}")
+    return printed_bound(kept, lower=name in _LOWER_BOUNDS)
 
 
 def _plain(value: Any) -> Any:

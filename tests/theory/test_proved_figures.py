@@ -16,11 +16,13 @@ from mpmath import mpf
 import salyap
 from salyap.hypotheses.proofs.linear_part import enclosed_root
 from salyap.proof.interval import Interval
+from salyap.sa.schedules import Schedule
 from salyap.theory import predict as predicting
 from salyap.theory.drift import Drift, _weighted_norm
 from salyap.theory.finite_time import drift_bounds
-from salyap.theory.step_sizes import Blocks, Formula
-from salyap.verdict.verdict import proved
+from salyap.theory.step_sizes import PIECE, Blocks, Formula
+from salyap.verdict.digits import printed_bound
+from salyap.verdict.verdict import proved, supported
 
 CASES = 32
 STEPS = 300
@@ -377,6 +379,79 @@ def test_printed_bounds_are_rounded_up():
     system = salyap.System(lambda x: -x, root=0.0)
     theory = salyap.predict(salyap.Experiment(system, 0, salyap.PowerLaw(), salyap.Gaussian(1)), 3)
     assert "0.3334 at step 3" in repr(theory)
+
+
+def test_printed_digits_are_the_nearest_on_the_safe_side():
+    rng = np.random.default_rng(0)
+    for digits, power in zip(
+        rng.integers(1001, 9999, 300), rng.integers(-300, 300, 300), strict=True
+    ):
+        less, value, more = (float(f"{digits + step}e{power}") for step in (-1, 0, 1))
+        under, over = math.nextafter(value, 0), math.nextafter(value, math.inf)
+        assert [float(printed_bound(x)) for x in (under, value, over)] == [value, value, more]
+        lowers = [float(printed_bound(x, lower=True)) for x in (under, value, over)]
+        assert lowers == [less, value, value]
+
+
+def test_a_report_never_prints_a_proved_constant_on_its_unsafe_side():
+    def shown(verdict):
+        return repr(salyap.Report("", "", {"claim": verdict}))
+
+    near, whole = {"L": 2 + 1e-12, "gamma": 0.5 - 1e-12}, {"L": 2, "gamma": 0.1, "K": math.inf}
+    assert "L = 2.001 (search: 2), gamma = 0.4999 (search: 0.5);" in shown(
+        proved("x", near, found=near)
+    )
+    assert "L = 2, gamma = 0.1, K = inf;" in shown(proved("x", whole))
+    assert "L = 2, gamma = 0.5;" in shown(supported("x", near))
+
+
+@pytest.mark.parametrize("sliver", [2.0**-52, 1e-14, 3e-13, 1e-12])
+def test_a_covariance_that_its_square_root_misses(sliver):
+    """The noise has only a sliver of variance along (1, 1), which each step multiplies by 1.5."""
+    A, covariance = np.array([[-1, 2], [2, -1]]), np.array([[1, -1], [-1, 1 + sliver]])
+    system, schedule = salyap.System(lambda x: A @ x, root=[0, 0]), salyap.Constant(0.5)
+    noise = salyap.Gaussian(covariance=covariance)
+    theory = salyap.predict(salyap.Experiment(system, [0, 0], schedule, noise), 60, times=range(60))
+    assert theory.basis["mse_bound"].status == "proved"
+    enclosed = noise.moments(2).enclosed_covariance()
+    for law in (exact(covariance), exact(noise.factor) @ exact(noise.factor).T):
+        truth = mean_squares(exact(A), exact([0, 0]), law, 0, schedule, 60)
+        assert (truth <= theory.mse_bound).all()
+        assert (enclosed.lo <= law).all() and (law <= enclosed.hi).all()
+    assert theory.mse_bound[-1] < truth[-1] + 1e-14 * 1.5**120
+
+
+def test_heavy_tails_leave_the_least_gain_of_a_nonlinear_f_unproved():
+    """Far out f is −x/100, so one early draw of size t^0.01 outlasts t steps of gain 1."""
+    noise, schedule = salyap.StudentT(df=2.5), salyap.PowerLaw()
+    for f, status in [(lambda x: -x / 100 - jnp.tanh(x), "supported"), (lambda x: -x, "proved")]:
+        theory = salyap.predict(salyap.Experiment(salyap.System(f, root=0), 1, schedule, noise), 9)
+        assert theory.basis["least_gain"].status == theory.basis["rate"].status == status
+
+
+def test_nothing_is_proved_of_an_experiment_that_fails_at_its_start():
+    system = salyap.System(lambda x: jnp.exp(x) / (1 + jnp.exp(x)) - 0.5 - x, root=0.0)
+    for start, status in [(8, "proved"), (800, "unknown")]:
+        experiment = salyap.Experiment(system, start, salyap.PowerLaw(), salyap.Gaussian(1.0))
+        basis = salyap.predict(experiment, 9).basis
+        assert {verdict.status for verdict in basis.values()} == {status}
+    assert "NaN in float64" in basis["mse_bound"].reason
+
+
+@pytest.mark.parametrize("steps", [1, PIECE, 3 * PIECE + 1])
+def test_a_function_of_the_step_is_read_whole_in_bounded_pieces(steps):
+    class Wavy(Schedule):
+        def __call__(self, step):
+            return (step * 7919 % 10007).astype(float)
+
+        def values(self, steps):
+            assert len(steps) <= PIECE
+            return super().values(steps)
+
+    blocks, sizes = Blocks.of(Wavy(), np.array([0, steps])), np.arange(steps) * 7919 % 10007
+    parts = np.split(sizes, blocks.edges[1:-1])
+    assert blocks.sizes.lo.tolist() == [part.min() for part in parts]
+    assert blocks.sizes.hi.tolist() == [part.max() for part in parts]
 
 
 def test_a_prediction_cannot_be_edited():

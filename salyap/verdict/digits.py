@@ -1,0 +1,10 @@
+"""Bounds as they are printed."""
+
+import decimal
+
+
+def printed_bound(value: float, *, lower: bool = False) -> str:
+    """Four digits that, read back as a float, are not under `value`, or if `lower`, not over it."""
+    context = decimal.Context(4, decimal.ROUND_FLOOR if lower else decimal.ROUND_CEILING)
+    # The shortest decimal that reads back as `value`, so that 0.1 stays 0.1.
+    return f"{float(context.create_decimal(repr(float(value)))):.4g}"
