@@ -57,7 +57,8 @@ def _node(graph: Graph, node: Node, operands: Arrays, folds: bool) -> Arrays:
     if op in _LOOPS:
         outputs = _LOOPS[op](operands, **node.params)
     elif not floats or (folds and all(operands[i].dtype != object for i in floats)):
-        if op in _ON_INTEGERS and not floats:
+        on_keys = any(graph.types[slot].is_key for slot in node.inputs)
+        if op in _ON_INTEGERS and not floats and not on_keys:
             return [np.asarray(_ON_INTEGERS[op](*operands, **node.params), result.dtype)]
         return [_to_host(output) for output in apply(node, operands)]
     elif any(np.dtype(graph.types[slot].dtype).kind == "c" for slot in node.inputs + node.outputs):
@@ -122,7 +123,11 @@ def _with_infinities(node: Node, operands: Arrays, result: np.ndarray) -> np.nda
     unsigned = [each(lambda x: not x.is_exact() and x.contains(0), x) for x in operands]
     if node.op not in ("add", "add_any", "sub") and any(mask.any() for mask in unsigned):
         doubt()
-    return np.where(lost & special & np.isinf(floats), lifted(np.asarray(floats)), result)
+    infinite = lost & special & np.isinf(floats)
+    # A ball's zero has no sign, and JAX's has: 1/(−0) is −∞.
+    if infinite.any() and node.op in ("div", "pow", "integer_pow", "rsqrt"):
+        doubt()
+    return np.where(infinite, lifted(np.asarray(floats)), result)
 
 
 def _select(which: np.ndarray, *cases: np.ndarray) -> np.ndarray:

@@ -21,7 +21,8 @@ _DATA_OPERANDS = {
 
 def _spread(x: np.ndarray, shape: Sequence[int], broadcast_dimensions: Any, **_: Any) -> np.ndarray:
     added = tuple(axis for axis in range(len(shape)) if axis not in broadcast_dimensions)
-    return np.broadcast_to(np.expand_dims(x, added), shape)
+    ordered = x.transpose(np.argsort(broadcast_dimensions))
+    return np.broadcast_to(np.expand_dims(ordered, added), shape)
 
 
 def _window(x: np.ndarray, start_indices: Any, limit_indices: Any, strides: Any) -> np.ndarray:

@@ -72,6 +72,15 @@ ON_ARRAYS = {
     "float counter": lambda x: lax.while_loop(
         lambda c: c[0] < 1, lambda c: (c[0] + 0.1, 2 * c[1]), (0.0, x)
     )[1],
+    "broadcast that transposes": lambda x: lax.broadcast_in_dim(
+        x[:4].reshape(2, 2), (2, 2, 3), (1, 0)
+    ),
+    "choice of a key": lambda x: (
+        x
+        * jax.random.normal(
+            lax.cond(x[0] > 0, lambda: jax.random.key(0), lambda: jax.random.key(1))
+        )
+    ),
     "cond": lambda x: lax.cond(x[0] > 0, jnp.sin, jnp.log, x),
 }
 
@@ -105,3 +114,8 @@ def test_rounding_is_zero_and_underflow_is_not():
 def test_an_undecided_branch_is_not_enclosed():
     function = freeze(lambda x: jnp.where(3 * (x / 3) > x, 1.0, 2.0), 1.0)
     assert enclosure(function, 1.0) is None
+
+
+def test_a_division_by_a_zero_of_unknown_sign_is_not_enclosed():
+    function = freeze(lambda x: jnp.tanh(1 / -x), 1.0)
+    assert function(0.0) == -1 and exact_sign(function, 0.0) in (-1, None)
