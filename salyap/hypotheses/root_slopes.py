@@ -14,7 +14,7 @@ from salyap.hypotheses.common import remembered, space_of
 from salyap.hypotheses.proofs.linear_part import enclosed_jacobian
 from salyap.system import System
 from salyap.system.points import linearise
-from salyap.system.root import EPS
+from salyap.system.root import EPS, MAX_PRECISE_WORK
 
 ENTRY_ROUNDING = 16 * EPS
 """What a few operations in float64 leave in an entry, where nothing cancels."""
@@ -24,7 +24,6 @@ SAME_SLOPE = 1e-6
 """Slopes this close are one slope, rounded. The gap still counts towards the error."""
 SAME_VALUE = 1e-3
 """The search comes so near θ* that f has only five good digits."""
-MAX_PRECISE_WORK = 50_000
 PRECISE_STEP = 2.0**-140
 """Far under any feature of f, and it leaves 180 of the 320 bits in a difference."""
 

@@ -4,13 +4,15 @@ Each coordinate and each equation is held to its own rounding, never to a norm o
 nothing here is a proof: what is rigorous about a root comes from enclosing it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
+import jax
 import numpy as np
 
 from salyap.graph.balls import midpoints
-from salyap.graph.function import Function
-from salyap.graph.precise import Balls, precisely
+from salyap.graph.function import Function, freeze
+from salyap.graph.precise import Balls, precise_value, precisely
 from salyap.system.newton import descend, newton, solve
 from salyap.system.points import linearise, norms
 
@@ -27,6 +29,10 @@ ROUGH_RESIDUAL = 1e-30
 UNDERFLOWING = 1e-200
 """A step this short stands for one too short for float64, as where f(0) is exp(−1e9)."""
 CLEARLY_LARGER = 30
+NOISE_MARGIN = 10
+"""A residual this many times the noise seen in four samples may still be noise."""
+MAX_PRECISE_WORK = 50_000
+"""Of a Jacobian in ball arithmetic: d times the cost of f."""
 
 
 def find_root(field: Function, guess: np.ndarray, affine: bool) -> np.ndarray | None:
@@ -68,36 +74,64 @@ def polish(field: Function, point: np.ndarray, size: float, reach: float) -> np.
     """
     if not np.isfinite(point).all():
         return None
-    start, previous, residual = point, np.inf, precisely(field, point)
+
+    def is_in_reach(end: np.ndarray) -> bool:
+        return not norms(end - point) > reach + 1e-3 * norms(point)
+
+    end, is_root = _iterate(field, partial(_jacobian, field), point, size, is_in_reach)
+    is_cheap = len(point) * field.cost <= MAX_PRECISE_WORK
+    if not is_root and is_cheap and is_in_reach(end) and precisely(field, end).encloses:
+        # Near a multiple root the terms of Df cancel too, and float64 leaves nothing of it.
+        slopes = partial(precise_value, freeze(jax.jacfwd(field), end))
+        end, is_root = _iterate(field, slopes, end, size, is_in_reach)
+    return end if is_root else None
+
+
+def _jacobian(field: Function, point: np.ndarray) -> np.ndarray:
+    return linearise(field, point[None])[1][0]
+
+
+def _iterate(
+    field: Function,
+    slopes: Callable[[np.ndarray], np.ndarray],
+    point: np.ndarray,
+    size: float,
+    is_in_reach: Callable[[np.ndarray], bool],
+) -> tuple[np.ndarray, bool]:
+    """Where Newton's steps stop shrinking, and whether that is a root."""
+    previous, residual, zeroed = np.inf, precisely(field, point), np.zeros(len(point), bool)
     for _ in range(POLISH_STEPS):
         if _is_zero(field, point, residual):
-            return point
-        jacobian = linearise(field, point[None])[1][0]
+            return point, True
+        jacobian = slopes(point)
         step = -_correction(jacobian, _best_values(residual))
         step[np.abs(step) < UNDERFLOWING] = 0
         # A multiple root at zero is approached for ever and never reached.
         vanishing = (np.abs(point) < 1e-4 * size) & (np.abs(point) <= 16 * np.abs(step))
-        if (vanishing & (point != 0)).any():
+        vanishing &= point != 0
+        if vanishing.any():
             tidy = np.where(vanishing, 0.0, point)
             there = precisely(field, tidy)
             if ((there.values == 0) | (there.values == residual.values)).all():
-                point, residual, previous = tidy, there, np.inf
+                # Rounding can move a coordinate off zero at every step, which is no progress.
+                previous = np.inf if (vanishing & ~zeroed).any() else previous
+                point, residual, zeroed = tidy, there, zeroed | vanishing
                 continue
         # The part of a step that rounding swallows must not hide the progress of the rest.
         length = float(norms((point + step) - point))
         if not 0 < length < previous:
             break
         point, previous = point + step, length
+        if not is_in_reach(point):
+            return point, False
         residual = precisely(field, point)
-        if norms(point - start) > reach + 1e-3 * norms(start):
-            return None
-    return point if _is_rounded_root(field, point, residual, jacobian, step) else None
+    return point, _is_rounded_root(field, point, residual, jacobian, step)
 
 
 def _best_values(residual: Balls) -> np.ndarray:
     """The midpoints, which are worth following even where a float64 step has widened the balls."""
     nearest = midpoints(residual.entries)
-    is_noise = (nearest == 0) | (residual.radii < ROUGH_RESIDUAL)
+    is_noise = (nearest == 0) & residual.excludes_zero | (residual.radii < ROUGH_RESIDUAL)
     return np.where(is_noise, residual.values, nearest)
 
 
@@ -119,9 +153,20 @@ def _is_rounded_root(
     )
     rounding = ROUGHLY_SETTLED * sizes + ROUGH_DUST if is_rough else SETTLED * sizes
     rounding = rounding + DUST * sizes.max() + UNDERFLOWING
-    explained = np.abs(residual.values) <= 2 * np.abs(jacobian) @ rounding
-    settled = np.abs(step) <= rounding
-    return bool((explained & settled).all()) and _dips(field, point, residual, rounding)
+    values = np.abs(_best_values(residual))
+    is_root = ((values <= 2 * np.abs(jacobian) @ rounding) & (np.abs(step) <= rounding)).all()
+    if is_rough and not is_root:
+        # The steps follow the noise of float64, which Df magnifies and spreads over coordinates.
+        noise = _noise(field, point, residual, jacobian)
+        is_root = (values <= NOISE_MARGIN * noise + EPS * np.abs(jacobian) @ sizes).all()
+    return bool(is_root) and _dips(field, point, residual, rounding)
+
+
+def _noise(field: Function, point: np.ndarray, residual: Balls, jacobian: np.ndarray) -> np.ndarray:
+    """How far each equation strays from its tangent when the last bits of `point` change."""
+    others = point * (1 + SETTLED * np.random.default_rng(0).normal(size=(4, len(point))))
+    values = np.array([_best_values(precisely(field, other)) for other in others])
+    return np.abs(values - _best_values(residual) - (others - point) @ jacobian.T).max(axis=0)
 
 
 def _correction(jacobian: np.ndarray, residual: np.ndarray) -> np.ndarray:
@@ -149,7 +194,7 @@ def equilibrated(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray
 
 def _dips(field: Function, point: np.ndarray, residual: Balls, rounding: np.ndarray) -> bool:
     """Whether each equation is far larger on both sides of `point`. One that fades away is not."""
-    floor = CLEARLY_LARGER * (np.abs(residual.values) + residual.radii)
+    floor = CLEARLY_LARGER * (np.abs(_best_values(residual)) + residual.radii)
     dips, rng = residual.is_zero, np.random.default_rng(0)
     for share in (1e-12, 1e-6, 1e-3):
         aside = (1e3 * rounding + share * (np.abs(point) + 1)) * rng.normal(size=len(point))
