@@ -3,6 +3,7 @@
 import numpy as np
 from flint import fmpq_mat
 
+from salyap.graph.function import freeze
 from salyap.graph.precise import is_exactly_zero
 from salyap.hypotheses.common import remembered, show, space_of, witness
 from salyap.hypotheses.measures import PROJECTION, SPEED
@@ -19,6 +20,8 @@ from salyap.verdict import Verdict, Witness
 from salyap.verdict.verdict import refuted, supported, unknown
 
 MAX_POLISHED = 8
+NULL_GRID = 720_720
+"""A multiple of 1 to 16, so that it makes whole numbers of simple fractions."""
 
 
 @remembered
@@ -82,17 +85,25 @@ def _affine(system: System) -> Verdict:
     sizes = np.linalg.svd(scaled, compute_uv=False)
     if sizes[-1] > 8 * system.dim * EPS * sizes[0] and system.found_root is not None:
         return supported("f is affine, and its matrix is not singular")
-    exact = exact_linear_part(system)
-    if exact is None or exact[0].det() != 0:
+    exact, null = exact_linear_part(system), np.linalg.svd(scaled)[2][-1] / columns
+    if not (_is_level_along(system, null) if exact is None else exact[0].det() == 0):
         return unknown("f is affine, and its matrix is singular to within rounding")
-    matrix, value = exact
-    if fmpq_mat([*matrix.transpose().tolist(), value.entries()]).rank() > matrix.rank():
-        return refuted("f is affine with a singular matrix, and has no root", None, rigorous=True)
-    null = np.linalg.svd(scaled)[2][-1] / columns
-    other = witness(system, "root", null / norms(null) * (1 + norms(system.centre)))
-    return refuted(
-        "f is affine with a singular matrix: its roots fill a line", other, rigorous=True
-    )
+    roots = "its roots fill a line" + (", if it has any" if exact is None else "")
+    if exact is not None:
+        matrix, value = exact
+        if fmpq_mat([*matrix.transpose().tolist(), value.entries()]).rank() > matrix.rank():
+            reason = "f is affine with a singular matrix, and has no root"
+            return refuted(reason, None, rigorous=True)
+    offset = null / norms(null) * (1 + norms(system.centre))
+    other = None if system.found_root is None else witness(system, "root", offset)
+    return refuted(f"f is affine with a singular matrix: {roots}", other, rigorous=True)
+
+
+def _is_level_along(system: System, null: np.ndarray) -> bool:
+    """Whether affine f is exactly constant along `null` once that is rounded, as in consensus."""
+    rounded = np.round(null / np.abs(null).max() * NULL_GRID)
+    change = freeze(lambda a, b: system.field(a) - system.field(b), null, null)
+    return is_exactly_zero(change, rounded, np.zeros(system.dim))
 
 
 @np.errstate(all="ignore")

@@ -80,9 +80,11 @@ class Inquiry:
 
     @property
     def discoveries(self) -> list[Verdict]:
-        """The second roots and straying trajectories that searches have come upon so far."""
-        found = (if_known(search, self.system) for search in (f1.unique_root, stray))
-        return [v for v in found if v is not None and v.fails and self.method != "proof"]
+        """The second roots and straying trajectories that have been come upon so far."""
+        found: list[object] = [if_known(search, self.system) for search in (f1.unique_root, stray)]
+        if self.method == "auto":
+            found.append(self.system.recall(self._proof_key("F1")))
+        return [v for v in found if isinstance(v, Verdict) and v.fails and self.method != "proof"]
 
     def _root_out_of_range(self) -> str | None:
         for found in filter(_shows_root, [] if self.system.is_affine else self.discoveries):
@@ -99,6 +101,8 @@ class Inquiry:
         if claim in _GLOBAL_ATTRACTION and not found.fails:
             against = (v for v in self.discoveries if claim == "attracts" or _shows_root(v))
             found = next(against, found)
+        if claim != "F1" and _shows_root(found) and self._alone("F1").status is Status.PROVED:
+            found = unknown("the search stopped where f comes within rounding of zero, at no root")
         if self.method == "search" or claim not in PROVABLE or (found.fails and found.rigorous):
             return found
         # A trend can mislead, so a proof is tried even against one.
@@ -148,9 +152,12 @@ class Inquiry:
             return verdict
 
         try:
-            return self.system.remember(("proof", claim, thorough), attempt)
+            return self.system.remember(self._proof_key(claim), attempt)
         except OutOfTime:
             return OUT_OF_TIME
+
+    def _proof_key(self, claim: str) -> tuple[str, str, str]:
+        return "proof", claim, self.method
 
 
 @remembered

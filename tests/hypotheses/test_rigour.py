@@ -161,7 +161,8 @@ def test_a_root_beyond_the_range_of_a_search_overrules_it():
     alone = salyap.verify(system, claims="converges")["converges"]
     report = salyap.verify(system)
     assert alone.fails and alone.rigorous and report["F1"].fails
-    assert [claim for claim in report if report[claim].holds] in ([], ["F4"])
+    assert {claim for claim in report if report[claim].holds} <= {"F4", "attraction"}
+    assert report["attraction"].constants["level"] < np.exp(100)
 
 
 def test_the_method_proof_never_answers_supported():
@@ -214,3 +215,60 @@ def test_a_verdict_cannot_be_edited(copied):
             array[...] = 0
     witness.points.clear()
     assert witness.points["a"] == 1
+
+
+def test_a_broadcast_that_transposes_is_not_proved_stable_as_if_it_did_not():
+    def f(x):  # Its second coordinate grows. Without the transpose, f would be −x.
+        return -jax.lax.broadcast_in_dim(x.reshape(2, 2), (2, 2, 1), (1, 0)).ravel()
+
+    assert not verdict_on("F3", f, "proof", root=np.zeros(4)).holds
+    assert verdict_on("F3", f, "auto", root=np.zeros(4)).rigorous
+
+
+@pytest.mark.parametrize(
+    ("f", "how", "root"),
+    [
+        (lambda x: 1 - 3 * x + 3 * x**2 - x**3, {"guess": 2.3}, 1),
+        (lambda x: jnp.sin(x - 1.3) - (x - 1.3), {"root": 1.3001}, 1.3),
+        (lambda x: (1 - 3 * x) ** 9, {"root": 0.3333}, 1 / 3),
+    ],
+)
+def test_a_multiple_root_is_found_where_the_slope_cancels(f, how, root):
+    assert salyap.System(f, **how).root == pytest.approx(root, rel=1e-13)
+
+
+def test_a_near_miss_of_high_order_is_no_root():
+    def f(x):
+        return x**4 - 4 * x**3 + 6 * x**2 - 4 * x + 1 + 1e-25
+
+    assert salyap.System(f, guess=3.0).found_root is None
+
+
+def test_least_squares_on_many_large_numbers_has_its_root():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10_000, 60))
+    y = 1e3 * (X @ rng.normal(size=60) + rng.normal(size=len(X)))
+    system = salyap.System(lambda w: X.T @ (y - X @ w), guess=np.zeros(60))
+    np.testing.assert_allclose(system.root, np.linalg.lstsq(X, y)[0], atol=1e-9)
+
+
+def test_a_root_with_zeros_beside_large_coordinates_is_found_through_a_solve():
+    matrix = np.eye(4) + np.random.default_rng(1).normal(size=(4, 4)) / 4
+    root = np.array([1e7, 0, 3e6, 0]) / 3
+    target = np.linalg.solve(matrix, root)
+    system = salyap.System(lambda x: target - jnp.linalg.solve(matrix, x), guess=np.zeros(4))
+    np.testing.assert_allclose(system.root, root, atol=1e-7)
+
+
+def test_no_claim_is_refuted_by_a_root_that_is_proved_not_to_exist():
+    system = salyap.System(lambda x: -x * ((x * x - 2) ** 2 + 1e-40) * jnp.exp(-x * x), root=0.0)
+    report = salyap.verify(system, claims=["F1", "F3"])
+    assert report["F1"].status == "proved" and "second root" not in report["F3"].reason
+
+
+@pytest.mark.parametrize(("leak", "status"), [(0, "refuted"), (2.0**-51, "unknown")])
+def test_consensus_on_a_large_ring_has_a_line_of_roots(leak, status):
+    eye = np.eye(50)
+    laplacian = (2 + leak) * eye - np.roll(eye, 1, 0) - np.roll(eye, -1, 0)
+    verdict = verdict_on("F1", lambda x: -laplacian @ x, guess=np.arange(50))
+    assert verdict.status == status and verdict.rigorous == verdict.fails
