@@ -7,7 +7,6 @@ flag that says whether it is wanted, and each run-time check yields a flag that 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -148,18 +147,5 @@ class Builder:
         return [slot for slot in read if slot < body.first_slot or slot in self.constants]
 
     def _graph(self, body: Body, inputs: list[int]) -> Graph:
-        """Its slots are numbered afresh, so that it does not depend on what surrounds it."""
-        used = [*inputs, *(s for n in body.nodes for s in n.inputs + n.outputs), *body.outputs]
-        new = {slot: number for number, slot in enumerate(dict.fromkeys(used))}
-
-        def renamed(slots: Iterable[int]) -> tuple[int, ...]:
-            return tuple(new[slot] for slot in slots)
-
-        nodes = (
-            replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs))
-            for node in body.nodes
-        )
-        own = (slot for slot in list(new)[len(inputs) :] if slot in self.literals)
-        literals = {new[slot]: self.literals[slot] for slot in own}
-        types = tuple(self.types[slot] for slot in new)
-        return Graph(tuple(nodes), renamed(inputs), renamed(body.outputs), literals, types)
+        nodes, outputs = tuple(body.nodes), tuple(body.outputs)
+        return Graph(nodes, tuple(inputs), outputs, self.literals, tuple(self.types)).renumbered()

@@ -141,6 +141,23 @@ class Graph:
             literals=literals,
         )
 
+    def renumbered(self) -> "Graph":
+        """With slots in order of use, so that it does not depend on what else was traced."""
+        used = [*self.inputs, *(s for n in self.nodes for s in n.inputs + n.outputs), *self.outputs]
+        new = {slot: number for number, slot in enumerate(dict.fromkeys(used))}
+
+        def renamed(slots: Iterable[int]) -> tuple[int, ...]:
+            return tuple(new[slot] for slot in slots)
+
+        nodes = (
+            replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs))
+            for node in self.nodes
+        )
+        own = (slot for slot in list(new)[len(self.inputs) :] if slot in self.literals)
+        literals = {new[slot]: self.literals[slot] for slot in own}
+        types = tuple(self.types[slot] for slot in new)
+        return Graph(tuple(nodes), renamed(self.inputs), renamed(self.outputs), literals, types)
+
 
 def signature(value: Any, opaque: Callable[[Any], Hashable]) -> Hashable:
     """A hashable that is equal for two values only if they are, to the last bit."""

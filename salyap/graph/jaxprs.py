@@ -119,6 +119,9 @@ def definition(eqn: JaxprEqn) -> tuple[AnyJaxpr, list[int]] | None:
     positions = list(range(len(eqn.invars)))
     if op in _CALLS and not is_converse_solve(eqn):
         return params[_CALLS[op]], positions
+    if op == "composite":
+        # The name of its parameter differs between versions.
+        return next(_inner(eqn)), positions
     if op == "custom_linear_solve":
         lengths = params["const_lengths"]
         first = lengths.matvec + lengths.vecmat

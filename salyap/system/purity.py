@@ -2,8 +2,8 @@
 
 A trace calls the function once, so a draw from NumPy or a counter would be frozen into the graph.
 Tracing again shows most of them, but two tosses of a coin agree half the time. So the generators
-that the function can reach are watched as well. Code that has passed once, and moves nothing new,
-is not traced again: a sweep makes thousands of functions from the same code.
+that the function can reach are watched as well. Code that has passed once, and neither counts nor
+draws, is not traced again: a sweep makes thousands of functions from the same code.
 """
 
 import functools
@@ -15,6 +15,7 @@ import threading
 import types
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import jax
@@ -38,6 +39,7 @@ MAX_REMEMBERED = 1024
 
 _SOURCES_OF_SEEDS = {"default_rng", "RandomState", "SeedSequence", "Generator"}
 _SOURCES_OF_SEEDS |= {"Random", "SystemRandom", "secrets", "urandom", "uuid4"}
+_CACHES = {type(functools.cache(id)), functools.cached_property}
 _LIBRARIES = sys.stdlib_module_names | {
     *("jax", "jaxlib", "numpy", "scipy", "salyap", "optax"),
     *("equinox", "diffrax", "optimistix", "lineax", "flax"),
@@ -54,7 +56,8 @@ class _Surroundings(NamedTuple):
     code: frozenset[Hashable]
     """Its code, and the types of its objects."""
     generators: list[Hashable]
-    values: list[Hashable]
+    values: dict[Hashable, Hashable]
+    """Its numbers and the sizes of its containers, by the place where each is held."""
     makes_generators: bool
     is_complete: bool
 
@@ -67,22 +70,34 @@ def _has_passed(code: frozenset[Hashable], moves: bool) -> threading.Event:
 def read_if_pure(function: Callable[..., Any], read: Callable[[], Reading]) -> Reading:
     """`read()`, which traces `function`, if another call would give the same."""
     before = _surroundings(function)
+    if not before.code.isdisjoint(_CACHES):
+        # So that the cache is filled with arrays, and not tracers. An error is met again below.
+        with jax.ensure_compile_time_eval(), suppress(Exception):
+            read()
     reading, after = read(), _surroundings(function)
     moves = before.values != after.values
     passed = _has_passed(before.code, moves)
     hidden = not after.is_complete or Function(reading[0], ()).calls_out
-    if passed.is_set() and before.generators == after.generators and not hidden:
+    counts = any(after.values.get(place, old) != old for place, old in before.values.items())
+    draws = after.makes_generators or before.generators != after.generators
+    if passed.is_set() and not (hidden or counts or draws):
         return reading
     traces = TRACES_IF_STATE_MOVES if moves else 2
     if after.makes_generators:
         traces = TRACES_IF_SEEDS_MAY_VARY
     first = _outcome(reading)
     for _ in range(1 if passed.is_set() else traces - 1):
-        if _outcome(read()) != first:
+        if _outcome(again := read()) == first:
+            continue
+        if _count_of_tracers(again) > _count_of_tracers(reading):
             raise Unreadable(
-                "changes from call to call, as it does if it counts its calls or draws "
-                f"without using its key, {_CURE}"
+                "keeps a JAX value from one call for the next; compute a constant outside the "
+                "function, draw from the key that it is given, or carry a state in state0="
             )
+        raise Unreadable(
+            "changes from call to call, as it does if it counts its calls or draws "
+            f"without using its key, {_CURE}"
+        )
     # A function that seeds its generator leaves it in the same state each time.
     if _surroundings(function).generators != after.generators:
         raise Unreadable(f"draws from NumPy or the random module without using its key, {_CURE}")
@@ -95,35 +110,44 @@ def _outcome(reading: Reading) -> Hashable:
     graph, constants, _ = reading
     # A callback that is given no argument is called only once, when the constants are folded.
     folded = fold(graph, constants).constants if Function(graph, ()).calls_out else ()
-    return signature([graph, constants, folded], type)
+    # What the result does not depend on, such as a check at the first call, may differ.
+    used = {*graph.outputs, *(slot for node in graph.nodes for slot in node.inputs)}
+    kept = {slot: x for slot, x in zip(graph.inputs, constants, strict=False) if slot in used}
+    live = graph.between([*kept, *graph.inputs[len(constants) :]], graph.outputs)
+    return signature([live.renumbered(), list(kept.values()), folded], type)
+
+
+def _count_of_tracers(reading: Reading) -> int:
+    return sum(isinstance(constant, jax.core.Tracer) for constant in reading[1])
 
 
 def _surroundings(function: Callable[..., Any]) -> _Surroundings:
     code: set[Hashable] = set()
     generators = [signature(np.random.get_state(legacy=False), type), random.getstate()]
-    values: list[Hashable] = []
+    values: dict[Hashable, Hashable] = {}
     names: set[str] = set()
     # Objects are held, so that no address is used twice.
-    queue, seen, is_complete = deque([function]), dict[int, Any](), True
+    seen, is_complete = dict[int, Any](), True
+    queue = deque[tuple[Hashable, Any]]([(None, function)])
     for _ in range(MAX_OBJECTS):
         if not queue:
             break
-        item: Any = queue.popleft()
-        if item is None or isinstance(item, int | float | str):
-            values.append(signature(item, type))
+        place, item = queue.popleft()
+        if isinstance(item, int | float | str):
+            values[place] = signature(item, type)
         elif isinstance(item, np.ndarray | np.generic):
-            values.append(item.tobytes() if item.size <= MAX_WATCHED_SIZE else id(item))
+            values[place] = item.tobytes() if item.size <= MAX_WATCHED_SIZE else id(item)
         elif isinstance(item, jax.Array):
-            values.append(id(item))
-        elif id(item) not in seen:
+            values[place] = id(item)
+        elif item is not None and id(item) not in seen:
             seen[id(item)] = item
             code.add(_kind(item))
             names.update(_names(item))
             generators += _generator_states(item)
             is_complete &= not isinstance(item, Iterator)
             held = list(itertools.islice(_held(item), MAX_OBJECTS))
-            values.append(len(held))
-            queue += held
+            values[place] = len(held)
+            queue += (((id(item), position), part) for position, part in enumerate(held))
     makes_generators = not names.isdisjoint(_SOURCES_OF_SEEDS)
     return _Surroundings(
         frozenset(code), generators, values, makes_generators, is_complete and not queue

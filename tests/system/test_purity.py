@@ -3,14 +3,17 @@
 import functools
 import itertools
 import random
+from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
 from scipy import stats
 
 import salyap
+from salyap.system import capture
 
 RNG = np.random.default_rng(0)
 RARELY = 1e-9
@@ -105,12 +108,65 @@ def test_a_draw_that_is_seeded_or_kept_is_a_constant():
         assert CAPTURES["f"](hidden)(0.0) == hidden()
 
 
-def test_the_cells_of_a_sweep_are_traced_once_each():
-    traces = []
-
+def test_the_cells_of_a_sweep_are_traced_once_each(monkeypatch):
     def make(level):
-        return EXPERIMENT(sampler=lambda x, key: traces.append(level) or level - x)
+        sampler = lambda x, t, key, state: (level - x, state)
+        EXPERIMENT(sampler=sampler, state0=jnp.zeros(2), update=optax.adam(level), update_sign=-1)
 
-    for level in range(40):
-        make(float(level))
-    assert traces[-30:] == list(range(10, 40))
+    make(1.0)
+    monkeypatch.setattr(capture, "read", read := mock.Mock(wraps=capture.read))
+    make(2.0)
+    # The sampler, the update, and the first state of each.
+    assert read.call_count == 4
+
+
+def test_a_counter_or_a_seed_that_was_harmless_in_one_cell_is_refused_in_the_next():
+    def drifting(rate):
+        count = counter(1)
+        return salyap.System(lambda x: rate * count() - x, guess=0.0)
+
+    def drawing(seed):
+        return salyap.System(lambda x: np.random.default_rng(seed).normal() - x, guess=0.0)
+
+    for make, harmless, harmful in ((drifting, 0.0, 0.1), (drawing, 0, None)):
+        make(harmless)
+        with pytest.raises(salyap.InputError, match="frozen"):
+            make(harmful)
+
+
+def test_a_cache_may_be_filled_with_jax():
+    class Model:
+        @functools.cached_property
+        def gain(self):
+            return jnp.sqrt(jnp.array(9.0))
+
+    model = Model()
+    for hidden in (functools.cache(lambda: jnp.eye(3).sum()), lambda: model.gain):
+        assert CAPTURES["f"](hidden)(0.0) == CAPTURES["f"](hidden)(0.0) == hidden() == 3
+
+
+def test_a_key_that_is_kept_between_calls_is_named():
+    keys = [jax.random.key(0)]
+
+    def draw():
+        keys[0], key = jax.random.split(keys[0])
+        return jax.random.normal(key)
+
+    with pytest.raises(salyap.InputError, match="keeps a JAX value"):
+        CAPTURES["f"](draw)
+
+
+def test_work_that_the_value_does_not_need_may_differ_between_calls():
+    count = counter(1)
+
+    def f(x):
+        if count() == 1:
+            assert jnp.dot(np.eye(2), x).shape == (2,)
+        return -np.array([2.0, 3.0]) * x
+
+    assert salyap.System(f, guess=[0, 0])([1, 1]).tolist() == [-2, -3]
+
+
+def test_a_composite_is_its_decomposition():
+    f = jax.lax.composite(lambda x: -jnp.tanh(x), name="test.pull")
+    assert salyap.System(f, root=0.0).jacobian.item() == -1
