@@ -38,10 +38,11 @@ class CellRunner:
         self.cells, self.request, self.executor, self.progress = cells, request, executor, progress
         self._hardware = local_hardware()
         # Plans are made for the whole grid, so that a resumed sweep rounds as the first one did.
-        self._plans = [
-            (group, Plan([cells[i] for i in group], request, self._hardware, quiet))
-            for group in groups(cells)
-        ]
+        self._plans: list[tuple[list[int], Plan]] = []
+        # Not a comprehension, whose frame in Python 3.11 would misplace the plan's warning.
+        for group in groups(cells):
+            plan = Plan([cells[i] for i in group], request, self._hardware, quiet)
+            self._plans.append((group, plan))
         held = max(numbers_held(plan, cells[group[0]]) for group, plan in self._plans)
         require_memory(held, "ask for fewer runs, times, paths or quantiles")
 

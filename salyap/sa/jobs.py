@@ -68,7 +68,7 @@ class Plan:
                 f"in {count:,} of the cells, mse is measured from a root θ* that is unstable, and "
                 "that runs do not approach; give the System another guess=, or record metrics=",
                 RuntimeWarning,
-                stacklevel=2,
+                stacklevel=4,  # Past `CellRunner` and `sweep`.
             )
         self._numbers = [jax.tree.leaves(cell) for cell in cells]
         columns = zip(*self._numbers, strict=True)

@@ -103,7 +103,7 @@ def test_a_sweep_warns_once_of_its_saddles():
 
     with pytest.warns(RuntimeWarning, match="in 2 of the cells.*unstable") as caught:
         salyap.sweep(make, {"pull": [0.5, 2.0, 3.0]}, 10)
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
 
 
 def similar(matrix):
