@@ -13,7 +13,8 @@ import numpy as np
 from salyap.graph.function import Function
 from salyap.graph.ir import Graph
 from salyap.sa.bits import is_key
-from salyap.sa.recursion import Recursion
+from salyap.sa.recursion import Recursion, functions_of, has_loop
+from salyap.sa.sources import UserSampler
 from salyap.sa.step_values import weights
 
 # The entries of an array up to this size are taken as numbers in their own right.
@@ -69,6 +70,7 @@ class NumberReader:
         # The graph's operations stand in for the distant probes that a loop might never finish.
         if has_loop(cell):
             parts += [node.op for graph in graphs_of(cell) for node in graph.nodes]
+        parts += map(_in_order, _with_memory(cell))
         small = [value for value in [*constants, *literals] if np.size(value) <= SMALL_ARRAY]
         reals, integers = set(), set()
         for value in small:
@@ -90,20 +92,26 @@ class NumberReader:
         return self._arrays[id(value)][1:]
 
 
-def functions_of(cell: Recursion) -> list[Function]:
-    parts = jax.tree.leaves(cell, is_leaf=lambda part: isinstance(part, Function))
-    return [part for part in parts if isinstance(part, Function)]
-
-
-def graphs_of(cell: Recursion) -> Iterator[Graph]:
-    for function in functions_of(cell):
+def graphs_of(part: Recursion | Function) -> Iterator[Graph]:
+    for function in functions_of(part):
         inner = {id(graph): graph for graph, _ in function.graph.walk()}
         yield from (inner | {id(function.graph): function.graph}).values()
 
 
-def has_loop(cell: Recursion) -> bool:
-    """Whether it has a loop with no fixed count of turns."""
-    return any(node.op == "while" for graph in graphs_of(cell) for node in graph.nodes)
+def _with_memory(cell: Recursion) -> list[Function]:
+    """The functions that carry something from step to step, which a probe's few steps may miss."""
+    source = cell.source
+    has_state = isinstance(source, UserSampler) and source.first_state.graph.outputs
+    return functions_of(cell.rule.optimiser, source if has_state else None)
+
+
+def _in_order(function: Function) -> str:
+    """Its operations, and where each of its few numbers enters them."""
+    graph = function.graph.renumbered()
+    nodes = [(node.op, node.inputs) for _, node in graph.walk()]
+    literals = [value for inner in graphs_of(function) for value in inner.literals.values()]
+    small = [value for value in [*function.constants, *literals] if np.size(value) <= SMALL_ARRAY]
+    return repr([nodes, graph.outputs, [_plain(value).tolist() for value in small]])
 
 
 @np.errstate(over="ignore")

@@ -23,15 +23,8 @@ import jax
 import numpy as np
 
 from salyap.sa.bits import is_key
-from salyap.sa.cell_numbers import (
-    NumberReader,
-    Numbers,
-    Sketch,
-    functions_of,
-    has_loop,
-    rounding_of,
-)
-from salyap.sa.recursion import Recursion
+from salyap.sa.cell_numbers import NumberReader, Numbers, Sketch, rounding_of
+from salyap.sa.recursion import Recursion, functions_of, has_loop
 from salyap.sa.request import Request
 from salyap.sa.step_values import draw_values, step_values
 

@@ -75,7 +75,7 @@ class Recursion(eqx.Module):
         self.metrics = tuple(_metric(*item, experiment.layout) for item in metrics.items())
         limit = 0.0
         if escape_radius is None:
-            limit = LOOP_LIMIT if _has_loop(self.source, self.metrics) else sys.float_info.max
+            limit = LOOP_LIMIT if has_loop(self.source, self.metrics) else sys.float_info.max
             escape_radius = ESCAPE_FACTOR * np.abs([*self.theta0, *self.centre, 1.0]).max()
         elif escape_radius == np.inf:
             escape_radius = sys.float_info.max
@@ -133,14 +133,19 @@ class Recursion(eqx.Module):
 
     def _harmless(self, theta: jax.Array, reader: Source | Function) -> jax.Array:
         """θ, without the NaN on which a `while_loop` of the user's might never end."""
-        if not _has_loop(reader):
+        if not has_loop(reader):
             return theta
         return jnp.where(jnp.isfinite(theta).all(), theta, self.theta0)
 
 
-def _has_loop(*readers: Source | Function | tuple[Function, ...]) -> bool:
-    parts = jax.tree.leaves(readers, is_leaf=lambda part: isinstance(part, Function))
-    graphs = [part.graph for part in parts if isinstance(part, Function)]
+def functions_of(*parts: object) -> list[Function]:
+    leaves = jax.tree.leaves(parts, is_leaf=lambda part: isinstance(part, Function))
+    return [leaf for leaf in leaves if isinstance(leaf, Function)]
+
+
+def has_loop(*parts: object) -> bool:
+    """Whether these parts of a recursion have a loop with no fixed count of turns."""
+    graphs = [function.graph for function in functions_of(*parts)]
     return any(node.op == "while" for graph in graphs for _, node in graph.walk())
 
 

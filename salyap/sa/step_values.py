@@ -132,7 +132,15 @@ def _moves(
         return (state, memory), (y, change, moved)
 
     first_key = Key(*(half[0] for half in start_keys(keys)))
-    return jax.lax.scan(step, (source.start(first_key), rule.first_memory(theta)), times)[1]
+    memory = tuple(_counted_on(part, times[0]) for part in rule.first_memory(theta))
+    return jax.lax.scan(step, (source.start(first_key), memory), times)[1]
+
+
+def _counted_on(memory: jax.Array, steps: jax.Array) -> jax.Array:
+    """An optimiser's counter as it is after `steps`, since its schedules see no other time."""
+    if memory.ndim or not jnp.issubdtype(memory.dtype, jnp.signedinteger):
+        return memory
+    return memory + jnp.minimum(steps, jnp.iinfo(memory.dtype).max // 2).astype(memory.dtype)
 
 
 @jax.jit

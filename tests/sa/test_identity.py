@@ -75,6 +75,11 @@ CHANGES = {
     "late update": lambda new: cell(
         update=optax.sgd(optax.piecewise_constant_schedule(1.0, {300 + 50 * new: 0.3}))
     ),
+    "late rates in another order": lambda new: cell(
+        update=optax.sgd(
+            optax.piecewise_constant_schedule(1.0, {(100, 200)[new]: 0.5, (200, 100)[new]: 0.1})
+        )
+    ),
     "far formula": lambda new: cell(
         lambda x: jnp.where(x < -1e8, [jnp.cbrt, jnp.tanh][new](x), -x)
     ),
@@ -95,6 +100,17 @@ def test_a_change_is_seen(change, monkeypatch):
     monkeypatch.setattr("salyap.sa.identity.CALLBACK_SECONDS", np.inf)
     saved, now = map(CHANGES[change], (0, 1))
     assert difference(saved, now, upgraded=False) and difference(saved, now, upgraded=True)
+
+
+def test_numbers_that_change_places_behind_a_state_are_seen():
+    def staged(middle, late):
+        def sampler(theta, step, key, age):
+            return -theta * jnp.where(age < 50, 1, jnp.where(age < 100, middle, late)), age + 1
+
+        return cell(sampler=sampler, state0=0, update=optax.adam(0.1))
+
+    assert difference(staged(2.0, 3.0), staged(3.0, 2.0), upgraded=False)
+    assert difference(staged(2.0, 3.0), staged(2.0, 3.0), upgraded=False) is None
 
 
 REWRITES = {
