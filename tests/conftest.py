@@ -11,6 +11,13 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _fresh_caches():
+    """Each compiled program holds memory maps, of which Linux allows a process 65,530."""
+    yield
+    jax.clear_caches()
+
+
 @pytest.fixture
 def compilations():
     """A list that gains the function's name at each XLA compilation."""

@@ -106,8 +106,11 @@ def _fresh(graph: Graph, slot: int, name: Hashable) -> _State:
 def _stays_in_family(graph: Graph, node: Node, operands: list[_State], moving: list[int]) -> bool:
     if len({state.base for state in operands}) > 1:
         return False
-    keeps_order = node.op in ELEMENTWISE | {"squeeze", "broadcast_in_dim"} or (
-        node.op == "reshape" and node.params["dimensions"] is None
+    axes = list(node.params.get("broadcast_dimensions", ()))
+    keeps_order = (
+        node.op in ELEMENTWISE | {"squeeze"}
+        or (node.op == "broadcast_in_dim" and axes == sorted(axes))
+        or (node.op == "reshape" and node.params["dimensions"] is None)
     )
     looks_up = node.op == "gather" and node.inputs[0] not in moving
     is_entrywise = (keeps_order or looks_up) and _size(graph, node.outputs[0]) == operands[0].size
