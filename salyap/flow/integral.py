@@ -112,6 +112,9 @@ class FlowIntegral:
         alone = Method(Dopri8(), (4e-4, 4e-7), most, max(most // 16, 2**14), shared_steps=False)
         if uses_adjoints(d, order, alone):
             alone = alone._replace(tighten=(1e-5, 4e-7))
+        elif order == 2 and self.patient and solver is None:
+            # What is left at the tightest try is rounding, which a narrow feature magnifies.
+            alone = alone._replace(wary=True)
         if isinstance(solver, diffrax.AbstractImplicitSolver):
             methods = [implicit._replace(max_steps=MANY_STEPS)]
         elif solver is not None:
@@ -131,7 +134,9 @@ class FlowIntegral:
         single = next(method for method in methods if not method.shared_steps)
         place = methods.index(single)
         if order and d == 1:
-            methods.insert(place, single._replace(by_identities=True, tighten=single.tighten[:1]))
+            methods.insert(
+                place, single._replace(by_identities=True, wary=False, tighten=single.tighten[:1])
+            )
         if self.patient and methods[0].shared_steps and uses_adjoints(d, order, first):
             methods.insert(1, first._replace(max_steps=2048, max_stored_steps=512))
         return methods

@@ -139,7 +139,9 @@ def solve_tile(
             defect = BUILD_UP * tolerance * (first, second)[order - 1]
         else:
             defect = each_lane(equations.defect)(r, y0, drift, vdot, *derivatives)
-        bound = problem.max_defect * jnp.where(tighten > method.tighten[-1], WARY, 1.0)
+        bound = problem.max_defect * jnp.where(
+            method.wary | (tighten > method.tighten[-1]), WARY, 1.0
+        )
         sound = defect <= bound + BUILD_UP * (tolerance - problem.tolerance)
         outcome = jnp.maximum(outcome, jnp.where(sound, SOLVED, IN_DOUBT))
     if method.shared_steps:

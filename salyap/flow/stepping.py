@@ -24,6 +24,8 @@ class Method(NamedTuple):
     """The limit for a solve that is kept whole, for the adjoint to run back along."""
     shared_steps: bool
     """Whether the points step together. That is fast, but one hard point holds up the rest."""
+    wary: bool = False
+    """Whether the last try too is held to the stricter bound on its defect."""
     by_identities: bool = False
     """Whether derivatives come from V̇ = ⟨∇V, f⟩, which determines them for d = 1."""
 

@@ -13,7 +13,7 @@ import pytest
 
 import salyap
 
-SEEDS = range(4)
+SEEDS = [2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, 1, 3, 4, 5, 6, 7))]
 
 CLAIMS = {
     *("converges", "bounded", "F1", "F2", "F2'", "F3", "F4", "theorem1", "theorem2", "theorem4"),

@@ -29,6 +29,7 @@ def test_verdicts_and_constants_match_the_truth(name):
     assert all(report[claim].witness is not None for claim in CLAIMS if report[claim].fails)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", [("log_twist",), ("example6",), ("tanh_cascade",)])
 def test_every_pair_of_the_tradeoff_holds_on_fresh_trajectories(system):
     system = gallery_system(*system)

@@ -43,6 +43,7 @@ def transformed(term, has_fast):
     return f
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIELDS)
 def test_no_claim_flips(name):
     term, truth = FIELDS[name]

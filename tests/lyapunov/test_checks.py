@@ -7,6 +7,7 @@ from known_fields import gallery_system, known_system
 import salyap
 
 
+@pytest.mark.slow
 def test_the_hessian_is_bounded_where_theorem_6_applies():
     system = gallery_system("log_twist")
     V = salyap.converse(system)
@@ -22,6 +23,7 @@ def test_the_hessian_is_bounded_where_theorem_6_applies():
     assert 2 * report["hessian"].constants["M"] >= 0.99 * scanned
 
 
+@pytest.mark.slow
 def test_the_hessian_is_unbounded_on_a_cascade():
     system = gallery_system("tanh_cascade")
     V = salyap.converse(system)

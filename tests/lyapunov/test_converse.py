@@ -70,6 +70,7 @@ def test_all_four_at_the_root_and_over_twenty_decades(dim):
     assert_matches(V, f, truth, over_radii(dim, [0, *np.geomspace(1e-12, 1e8, 41)]))
 
 
+@pytest.mark.slow
 def test_a_root_far_from_the_origin_costs_the_hessian_nothing():
     f, truth = twisted(matrix(3), FAR)
     points = FAR + over_radii(3, [0, *np.geomspace(1e-9, 1e3, 13)])
@@ -83,6 +84,7 @@ def test_cancellation_in_f_near_the_root_costs_nothing():
     assert V(1e-12) == pytest.approx(linear_P(-np.eye(1)).item() * 1e-24, rel=1e-6, abs=0)
 
 
+@pytest.mark.slow
 def test_a_long_horizon_does_not_magnify_rounding_at_a_shifted_root():
     def value(root):
         system = salyap.System(lambda x: root - x - jnp.tanh(x - root) ** 3 / 2, root=root)
@@ -117,17 +119,20 @@ def test_affine_fields_are_exact_even_when_stiff_or_resonant():
     assert build(salyap.System(lambda x: -KAPPA * x, root=0.0))(3.0) == pytest.approx(9 * HORIZON)
 
 
+@pytest.mark.slow
 def test_a_stiff_nonlinear_field():
     f, truth = twisted(np.diag([-1, -2, -1e5]))
     assert_matches(build(salyap.System(f, root=np.zeros(3))), f, truth, over_radii(3, [0, 1, 1e3]))
 
 
+@pytest.mark.slow
 def test_the_users_solver():
     f, truth = twisted(matrix(2))
     V = build(salyap.System(f, root=[0, 0]), solver=diffrax.Tsit5())
     assert relative_error(V.hessian([1, -0.5]), jax.hessian(truth)(jnp.array([1, -0.5]))) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_thin_layer_far_out_is_not_stepped_over():
     system = salyap.System(lambda x: 3 * TURN @ x - x + jnp.tanh(x) / 2, root=[0, 0])
     points = over_radii(2, [1e3, 1e4, 1e5])
@@ -135,6 +140,7 @@ def test_a_thin_layer_far_out_is_not_stepped_over():
     assert relative_error(build(system).hessian(points), tight) < 1e-6
 
 
+@pytest.mark.slow
 def test_the_adjoint_resolves_a_bend_a_hundred_million_away():
     def hessians(dim):
         def f(x):
@@ -147,6 +153,7 @@ def test_the_adjoint_resolves_a_bend_a_hundred_million_away():
     assert relative_error(hessians(4), hessians(2)) < 1e-6
 
 
+@pytest.mark.slow
 def test_the_hessian_counts_a_kink_that_the_trajectory_crosses():
     def value(x):
         crossing = mpmath.log((x - 1) / 2) / 1.5
@@ -158,6 +165,7 @@ def test_the_hessian_counts_a_kink_that_the_trajectory_crosses():
     assert V.hessian([5.0]).item() == pytest.approx(float(mpmath.diff(value, 5, 2)), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_nan_derivatives_at_the_root_alone():
     V = build(salyap.System(lambda x: -x - x * jnp.linalg.norm(x), root=[0, 0]))
     assert relative_error(V.hessian([0, 0]), 2 * linear_P(-np.eye(2))) < 1e-6
@@ -170,6 +178,7 @@ def test_a_bad_point_gets_nan_and_leaves_the_rest_alone():
     assert values[0] == pytest.approx(float(V(0.5)), rel=1e-6)
 
 
+@pytest.mark.slow
 def test_inside_jit_vmap_grad_and_hessian():
     V = build(known_system("tanh"))
     points = jnp.linspace(-2, 2, 11)[:, None]
@@ -188,12 +197,14 @@ def test_batch_axes():
     assert V.grad(np.ones((0, 1))).shape == (0, 1)
 
 
+@pytest.mark.slow
 def test_it_lowers_for_cuda():
     V = build(salyap.System(soft, root=np.zeros(4)))
     exported = jax.export.export(jax.jit(V.hessian), platforms=["cuda"])(jnp.ones((64, 4)))
     assert exported.out_avals[0].shape == (64, 4, 4)
 
 
+@pytest.mark.slow
 def test_a_gpus_wide_tiles_give_the_same(monkeypatch):
     V, points = build(known_system("tanh")), np.linspace(-9, 9, 3000)[:, None]
     narrow = V(points)

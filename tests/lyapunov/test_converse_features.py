@@ -89,7 +89,7 @@ def chained(theta, Q, parts):
 
 
 def random_case(g, dim, seed):
-    """V, twelve points, and the true V, ∇V and ∇²V at each."""
+    """V, twelve points, the true V, ∇V and ∇²V at each, and what rounding may leave in ∇²V."""
     random = np.random.default_rng([seed, dim])
     scale = 10 ** random.uniform(-1, 1.5)
     width = scale * 10 ** random.uniform(-4, -1.5, dim)
@@ -107,28 +107,39 @@ def random_case(g, dim, seed):
         )
         for theta, row in zip(points, z, strict=True)
     ]
+    rounding = 2.0**-52 * np.max((1 + np.abs(height)) * scale / width) ** 2
     system = salyap.System(functools.partial(field, g), root=np.zeros(dim), args=(Q, at))
-    return salyap.converse(system, kappa=KAPPA, horizon=HORIZON), points, truths
+    return salyap.converse(system, kappa=KAPPA, horizon=HORIZON), points, truths, rounding
 
 
 @pytest.mark.parametrize(
-    ("g", "dim"), [(switching, 1), (smooth, 2), (switching, 2), (switching, 4)]
+    ("g", "dim"),
+    [
+        (switching, 1),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [(smooth, 2), (switching, 2), (switching, 4)]
+        ),
+    ],
 )
 def test_random_features_alone_and_in_a_batch(g, dim):
     for seed in range(CASES):
-        V, points, truths = random_case(g, dim, seed)
+        V, points, truths, rounding = random_case(g, dim, seed)
         # Each order is compiled apart, and a Hessian's solve holds the lower ones.
         for order in range(3) if dim == 1 else [2]:
             compute = (V, V.grad, V.hessian)[order]
             got = [*compute(points), compute(points[-1])]
             for value, truth in zip(got, [*truths, truths[-1]], strict=True):
-                assert relative_error(value, np.asarray(truth[order])) < 1e-6
+                # The manual's limit: where float64 cannot give six digits, NaN and no number.
+                declined = order == 2 and dim > 1 and rounding > 1e-7 and np.isnan(value).all()
+                assert declined or relative_error(value, np.asarray(truth[order])) < 1e-6
 
 
 def build(f, dim):
     return salyap.converse(salyap.System(f, root=np.zeros(dim)), kappa=KAPPA, horizon=HORIZON)
 
 
+@pytest.mark.slow
 def test_switches_met_at_once_at_the_start_and_inside_a_sort():
     def exact(x):
         lead, time = x - 0.75, jnp.log(4 * x - 3) / 4
@@ -150,6 +161,7 @@ def test_switches_met_at_once_at_the_start_and_inside_a_sort():
         assert relative_error(got, np.diag(diagonal)) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dim", "starts"), [(1, [1e4, 1e5, 1e6, 1e8]), (2, [1e4])])
 def test_a_wave_far_out(dim, starts):
     def truth(x):

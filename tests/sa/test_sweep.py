@@ -144,6 +144,7 @@ def start_python(statement, devices=1):
     return subprocess.Popen([sys.executable, "-c", code], env={**os.environ, "PYTHONPATH": paths})
 
 
+@pytest.mark.slow
 def test_a_killed_sweep_resumes_with_identical_numbers(tmp_path):
     path = tmp_path / "results"
     with start_python(f"sampler_sweep(store={str(path)!r})") as process:
@@ -168,6 +169,7 @@ def test_a_process_pool_agrees(reference):
     xarray.testing.assert_allclose(data, reference, rtol=1e-12)
 
 
+@pytest.mark.slow
 # Dask leaves some of a killed worker's sockets to the garbage collector.
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_dask_agrees_though_a_worker_is_killed(tmp_path):
