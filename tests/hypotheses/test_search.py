@@ -74,6 +74,7 @@ def test_witnesses_show_what_they_claim():
     assert products[-1] > 1e4 * products[0] and not ray.rigorous
 
 
+@pytest.mark.slow
 def test_a_cycle_refutes_convergence_and_the_witness_lies_on_it():
     report = search(gallery_system("hidden_cycle"))
     assert report["converges"].fails and report["F3"].fails

@@ -63,6 +63,7 @@ def assert_matches(V, f, truth, points):
             assert np.abs(got - value).max() <= 1e-6 * np.abs(value).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 5])
 def test_all_four_at_the_root_and_over_twenty_decades(dim):
     f, truth = twisted(matrix(dim))
@@ -93,6 +94,7 @@ def test_a_long_horizon_does_not_magnify_rounding_at_a_shifted_root():
     assert value(1e3) == pytest.approx(value(0.0), rel=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [1.5, 1e8])
 def test_the_cubic_against_quadrature_of_its_exact_flow(start):
     def value(x):
@@ -171,6 +173,7 @@ def test_nan_derivatives_at_the_root_alone():
     assert relative_error(V.hessian([0, 0]), 2 * linear_P(-np.eye(2))) < 1e-6
 
 
+@pytest.mark.slow
 def test_a_bad_point_gets_nan_and_leaves_the_rest_alone():
     V = build(salyap.System(lambda x: x * x - x, root=0.0))
     values = V([0.5, np.nan, 100.0, -0.5])

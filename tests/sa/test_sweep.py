@@ -156,6 +156,7 @@ def test_a_killed_sweep_resumes_with_identical_numbers(tmp_path):
     xarray.testing.assert_equal(sampler_sweep(store=path), sampler_sweep())
 
 
+@pytest.mark.slow
 def test_four_devices_agree_with_one(tmp_path, reference):
     path = tmp_path / "results"
     statement = f"salyap.sweep(soft_experiment, GRID, **SIZES, store={str(path)!r})"

@@ -145,6 +145,7 @@ def test_the_sequences_of_33_and_the_drift_of_32():
     assert (np.abs(checked.expected - truth) < 5 * checked.stderr).all()
 
 
+@pytest.mark.slow
 def test_the_drift_check_sees_a_wrong_m_and_accepts_v_of_30():
     system = known_system("tanh")
     experiment = salyap.Experiment(system, [1.0], salyap.PowerLaw(), salyap.Gaussian(1.0))
