@@ -7,7 +7,6 @@ value, also where some operation had to be done in float64.
 import math
 from typing import NamedTuple
 
-import jax
 import numpy as np
 from flint import arb
 
@@ -50,14 +49,12 @@ class Balls(NamedTuple):
 
 def precisely(function: Function, *arguments: np.ndarray | float) -> Balls:
     """The function's first output. An argument holds floats or balls."""
-    constants = [c if _is_key(c) else np.asarray(c) for c in function.constants]
+    graph = function.graph
+    slots = zip(graph.inputs, function.constants, strict=False)
+    constants = [c if graph.types[slot].is_key else np.asarray(c) for slot, c in slots]
     with ball_arithmetic() as trust:
         inputs = [*constants, *(lifted(np.asarray(argument)) for argument in arguments)]
-        return Balls(lifted(np.asarray(run(function.graph, inputs)[0])), trust.encloses)
-
-
-def _is_key(value: np.ndarray | jax.Array) -> bool:
-    return isinstance(value, jax.Array) and jax.dtypes.issubdtype(value.dtype, jax.dtypes.extended)
+        return Balls(lifted(np.asarray(run(graph, inputs)[0])), trust.encloses)
 
 
 def precise_value(function: Function, *arguments: np.ndarray | float) -> np.ndarray:

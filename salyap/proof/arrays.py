@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from salyap.graph import indexing
+from salyap.graph.balls import each
 from salyap.graph.ir import Node, Type
 from salyap.proof.algebra import maximum, minimum, power, times
 from salyap.proof.expression import ZERO, Expr, add, combine, number, subtract
@@ -43,10 +44,6 @@ class Array(NamedTuple):
 
     def at(self, index: Any) -> "Array":
         return Array(self.entries[index], None if self.domain is None else self.domain[index])
-
-
-def each(function: Callable[..., Any], *arrays: np.ndarray) -> np.ndarray:
-    return np.asarray(np.frompyfunc(function, len(arrays), 1)(*arrays), object)
 
 
 def stacked(rows: Sequence[Array], axis: int = 0) -> Array:

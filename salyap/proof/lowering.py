@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from salyap.graph.balls import each
 from salyap.graph.evaluate import apply, interpret
 from salyap.graph.function import Function
 from salyap.graph.ir import Graph, Node, Type
 from salyap.graph.kinds import REARRANGEMENTS
-from salyap.proof.arrays import ON_ARRAYS, Array, accumulated, each, rearranged, reduced, stacked
+from salyap.proof.arrays import ON_ARRAYS, Array, accumulated, rearranged, reduced, stacked
 from salyap.proof.expression import ZERO, Expr, in_order, scale, variable
 from salyap.proof.limits import NoProof, checkpoint
 from salyap.proof.primitives import PRIMITIVES, all_of, chosen_domain
